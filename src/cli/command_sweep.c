@@ -114,7 +114,10 @@ static bool read_sweep(struct nv_invocation *invocation, struct nv_sweep *sweep,
         !read_shard(invocation, sweep, error))
         return false;
     sweep->workers = (int)workers;
-    return nv_invocation_grid(invocation, nv_operand(invocation, 0), &sweep->grid, error);
+    if (!nv_invocation_grid(invocation, nv_operand(invocation, 0), &sweep->grid, error))
+        return false;
+    sweep->hash = nv_sweep_hash(invocation->arena, sweep);
+    return true;
 }
 
 static bool open_output(struct nv_invocation *invocation, struct session *session, struct nv_error *error)

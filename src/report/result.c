@@ -65,6 +65,7 @@ const struct nv_other_column nv_other_columns[] = {
     {"version", "of nvlsim"},
     {"inputs_hash", "of the settings, and the contents of the files and catalogues used"},
     {"job_hash", "sweep: of the job as it was asked for, by which --resume knows its row"},
+    {"sweep_hash", "sweep: of all its jobs, files and catalogues, by which merge knows its shards"},
     {"job_index", "sweep: the job's place in the sweep, from 0"},
     {"job_count", "sweep: jobs in the whole sweep"},
     {"speedup", "compare: throughput for each GPU used, over the first row's"},

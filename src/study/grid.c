@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/list.h"
 #include "base/units.h"
 
@@ -61,6 +62,67 @@ struct nv_settings nv_grid_job(struct nv_arena *arena, const struct nv_grid *gri
         settings.stated_hash = settings.stated_dp = NULL; /* the user means to change the job */
     nv_settings_override(&settings, &flags);
     return settings;
+}
+
+/* A path that exists is absolute by now. What can't be read is the job's to report. */
+static const char *contents_or_name(struct nv_arena *arena, const char *path)
+{
+    const char *file = nv_is_folder(path) ? nv_sprintf(arena, "%s/config.json", path) : path;
+    struct nv_error ignored;
+    char *text;
+    return path[0] == '/' && !nv_is_stream(file) && nv_read_short_text(arena, file, &text, &ignored) ? text
+                                                                                                     : path;
+}
+
+static uint64_t hash_setting(struct nv_arena *arena, const struct nv_settings *settings, int setting)
+{
+    const struct nv_field *field = &nv_setting_table[setting].field;
+    const char *text = settings->given[setting];
+    struct nv_error ignored;
+    if (!text)
+        return 0;
+    const char *plain = field->type == NV_FIELD_PATH ? contents_or_name(arena, text)
+                                                     : nv_field_canonical(arena, field, text, &ignored);
+    return nv_hash_text(nv_hash_text(0, field->name), plain ? plain : text);
+}
+
+static uint64_t hash_job(const struct nv_grid *grid, int64_t index)
+{
+    struct nv_arena arena = {0};
+    struct nv_settings settings = nv_grid_job(&arena, grid, index);
+    uint64_t sum = 0;
+    for (int i = 0; i < settings.copied.count; i++)
+        sum = nv_hash_text(sum, settings.copied.items[i].text);
+    for (int setting = 0; setting < nv_setting_count; setting++)
+        sum += hash_setting(&arena, &settings, setting);
+    nv_arena_free(&arena);
+    return sum;
+}
+
+/* A job's hash is a sum over its settings. So what a value of an axis adds is the same for every job, and a
+ * shard of a million jobs need not make them all. */
+uint64_t nv_grid_hash(const struct nv_grid *grid)
+{
+    struct nv_arena arena = {0};
+    uint64_t *added = NV_NEW(&arena, uint64_t, nv_grid_size(grid)); /* to the first job of a file's row */
+    uint64_t first = hash_job(grid, 0);
+    int64_t combinations = 1;
+    for (int i = grid->axes.count - 1; i >= 0; i--) {
+        int64_t stride = combinations;
+        for (int value = 1; value < grid->axes.items[i].values.count; value++) {
+            uint64_t more = hash_job(grid, value * stride) - first;
+            for (int64_t k = 0; k < stride; k++)
+                added[combinations++] = added[k] + more;
+        }
+    }
+    uint64_t hash = 0;
+    for (int64_t index = 0; index < nv_grid_size(grid); index += combinations) {
+        first = hash_job(grid, index);
+        for (int64_t k = 0; k < combinations; k++)
+            hash = nv_hash(hash, first + added[k]);
+    }
+    nv_arena_free(&arena);
+    return hash;
 }
 
 static const struct nv_grid_axis *find_axis(const struct nv_grid *grid, int setting)

@@ -23,6 +23,8 @@ bool nv_grid_add_axis(struct nv_arena *arena, struct nv_grid *grid, int setting,
                       struct nv_error *error);
 int64_t nv_grid_size(const struct nv_grid *grid);
 struct nv_settings nv_grid_job(struct nv_arena *arena, const struct nv_grid *grid, int64_t index);
+/* Of its jobs in their order, however they were listed. A file counts by what it holds, not where it lies. */
+uint64_t nv_grid_hash(const struct nv_grid *grid);
 
 /* Whether `gpus` varies while some job's batch is left to follow it. */
 bool nv_grid_scales_weakly(const struct nv_grid *grid);

@@ -23,10 +23,13 @@ static bool take_header(struct nv_merge *merge, const struct nv_row_scanner *sca
                         struct nv_error *error)
 {
     const struct nv_strings *cells = &scanner->cells;
-    if (nv_find_name(cells, "job_index") < 0 || nv_find_name(cells, "job_count") < 0 ||
-        nv_find_name(cells, "version") < 0)
-        return nv_refuse(error, "this is not a sweep's header, with job_index, job_count and version; give "
-                                "the CSV files that `nvlsim sweep --shard` wrote");
+    static const char *const needed[] = {"job_index", "job_count", "sweep_hash", "version"};
+    for (int i = 0; i < NV_LENGTH(needed); i++)
+        if (nv_find_name(cells, needed[i]) < 0)
+            return nv_refuse(error,
+                             "this is not a sweep's header, for it has no %s; give the CSV files that "
+                             "`nvlsim sweep --shard` wrote",
+                             needed[i]);
     if (merge->header)
         return strcmp(merge->header, scanner->text) == 0 ||
                nv_refuse(error, "its columns differ from those of %s; give shards of one sweep",
@@ -58,7 +61,9 @@ static bool take_row(struct nv_merge *merge, const struct nv_row_scanner *scanne
         !nv_parse_whole(cell(merge, scanner, "job_index"), 0, count - 1, &index))
         return nv_refuse(error, "this row is damaged; run its shard again with --resume");
     const char *version = cell(merge, scanner, "version");
+    const char *sweep_hash = cell(merge, scanner, "sweep_hash");
     if (!merge->rows) {
+        merge->sweep_hash = nv_strdup(merge->arena, sweep_hash);
         merge->job_count = (int64_t)count;
         merge->version = nv_strdup(merge->arena, version);
         merge->rows = NV_NEW(merge->arena, struct nv_merged_row, merge->job_count);
@@ -68,6 +73,11 @@ static bool take_row(struct nv_merge *merge, const struct nv_row_scanner *scanne
                          "this row is of a sweep of %.0f jobs by version %s, and earlier ones of %" PRId64
                          " by version %s; give shards of one sweep",
                          count, version, merge->job_count, merge->version);
+    if (strcmp(sweep_hash, merge->sweep_hash) != 0)
+        return nv_refuse(
+            error,
+            "this row's sweep_hash differs from the earlier ones', so its sweep had other jobs, files or "
+            "catalogues; give shards of one sweep, or run the stale ones again with --resume");
     struct nv_merged_row *row = &merge->rows[(int64_t)index];
     uint64_t hash = nv_hash_text(0, scanner->text);
     if (row->copies++ > 0)

@@ -11,7 +11,7 @@
 struct nv_merge {
     struct nv_arena *arena;
     FILE *spool;
-    const char *header, *version, *first_path;
+    const char *header, *version, *sweep_hash, *first_path;
     struct nv_strings columns;
     int64_t job_count;
     struct nv_merged_row *rows; /* by job_index */

@@ -43,11 +43,24 @@ const char *nv_sweep_job_hash(struct nv_arena *arena, const struct nv_sweep *swe
     return nv_sprintf(arena, "j%016" PRIx64, hash);
 }
 
-/* A dry run's rows have no hash, so that they are never taken for results. */
+const char *nv_sweep_hash(struct nv_arena *arena, const struct nv_sweep *sweep)
+{
+    uint64_t hash = nv_grid_hash(&sweep->grid);
+    for (int kind = 0; kind < NV_PRESET_KIND_COUNT; kind++)
+        for (int i = 0; i < sweep->catalog->rows[kind].count; i++) {
+            const struct nv_row *row = sweep->catalog->rows[kind].items[i];
+            for (int k = 0; k < row->table->columns.count; k++)
+                hash = nv_hash_text(nv_hash_text(hash, row->table->columns.items[k]), row->cells[k]);
+        }
+    return nv_sprintf(arena, "s%016" PRIx64, hash);
+}
+
+/* A dry run's rows have no hashes, so that they are never taken for results. */
 static void add_job_columns(struct nv_arena *arena, const struct nv_sweep *sweep, int64_t place,
                             struct nv_record *record)
 {
     nv_record_text(arena, record, "job_hash", sweep->dry_run ? NULL : nv_sweep_job_hash(arena, sweep, place));
+    nv_record_text(arena, record, "sweep_hash", sweep->dry_run ? NULL : sweep->hash);
     nv_record_number(arena, record, "job_index", (double)nv_sweep_index(sweep, place));
     nv_record_number(arena, record, "job_count", (double)nv_grid_size(&sweep->grid));
 }

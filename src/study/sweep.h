@@ -11,8 +11,12 @@ struct nv_sweep {
     int64_t shard, shards; /* it takes the jobs whose index is `shard` modulo `shards` */
     int workers;           /* 0 is one for each processor */
     double timeout_s;
-    bool dry_run; /* jobs are checked and sized, but not simulated */
+    bool dry_run;     /* jobs are checked and sized, but not simulated */
+    const char *hash; /* from nv_sweep_hash */
 };
+
+/* Of all its jobs and the presets, so that it is the same in every shard. */
+const char *nv_sweep_hash(struct nv_arena *arena, const struct nv_sweep *sweep);
 
 /* A job's place counts the jobs of this shard alone; its index counts all. */
 int64_t nv_sweep_places(const struct nv_sweep *sweep);
@@ -23,7 +27,7 @@ struct nv_sweep_row {
     int64_t place;
     enum nv_status status;
     const char *job_name;    /* for messages */
-    struct nv_record record; /* a result row, and then job_hash, job_index and job_count */
+    struct nv_record record; /* a result row, and then job_hash, sweep_hash, job_index and job_count */
     struct nv_strings warnings;
 };
 

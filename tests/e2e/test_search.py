@@ -53,7 +53,8 @@ def test_a_sweep_searches_for_each_job_and_its_rows_run_again(nvlsim):
     assert [row["status"] for row in rows] == ["oom", "ok", "ok"]
     assert times(rows[1:])[0] > times(rows[1:])[1]
     for again, row in zip(nvlsim.rows("sweep first.csv"), rows, strict=True):
-        assert again | {"job_hash": ""} == row | {"job_hash": ""}  # that is of the job as it was asked for
+        asked = {"job_hash": "", "sweep_hash": ""}  # these are of the jobs as they were asked for
+        assert again | asked == row | asked
 
 
 def test_when_no_layout_fits_the_closest_is_shown(nvlsim):

@@ -103,12 +103,27 @@ def test_merge_keeps_rows_in_tmpdir(nvlsim: Program) -> None:
 
 def test_merge_refuses_other_sweeps(nvlsim: Program) -> None:
     nvlsim(f"{GRID} -o a.csv")
-    nvlsim(f"{GRID} --zero 0 -o b.csv")
+    (nvlsim.folder / "b.csv").write_text((nvlsim.folder / "a.csv").read_text())
+    mark(nvlsim.folder / "b.csv")
     nvlsim(f"sweep {JOB} -o c.csv")
     (nvlsim.folder / "jobs.csv").write_text("model\nllama3-8b\n")
     assert "rows differ" in nvlsim("merge a.csv b.csv --partial", code=2).stderr
     assert "shards of one sweep" in nvlsim("merge a.csv c.csv", code=2).stderr
     assert "jobs.csv:1: this is not a sweep's header" in nvlsim("merge jobs.csv", code=2).stderr
+
+
+@pytest.mark.parametrize("other", ["--zero 0", "--tp 1,4", "--catalog platform.csv", "--model other.csv", "--dry-run"])
+def test_merge_refuses_a_shard_of_a_sweep_with_the_same_shape(nvlsim: Program, other: str) -> None:
+    model = nvlsim("show model llama3-8b --format csv").stdout
+    for name, text in [("model", model), ("copy", model), ("other", model.replace(",128256,", ",512,")),
+                       ("platform", nvlsim("show platform gb200-nvl72 --format csv").stdout.replace(",900,", ",9,"))]:
+        (nvlsim.folder / f"{name}.csv").write_text(text)
+    sweep = f"sweep {JOB} --model model.csv --tp 1,2"
+    nvlsim(f"{sweep} --shard 1/2 -o 1.csv")
+    (nvlsim.folder / "0.csv").write_text(nvlsim(f"{sweep} {other} --shard 0/2").stdout)
+    assert "1.csv:2: this row's sweep_hash differs" in nvlsim("merge 0.csv 1.csv --partial", code=2).stderr
+    nvlsim(f"{sweep} --model copy.csv --tp 1:2 --shard 0/2 -o 0.csv --resume")
+    assert [row["tp"] for row in nvlsim.rows("merge 0.csv 1.csv")] == ["1", "2"]
 
 
 def test_resume_from_any_cut_gives_the_same_bytes(nvlsim: Program) -> None:
@@ -131,6 +146,7 @@ def test_resume_keeps_rows_when_the_grid_grows(nvlsim: Program) -> None:
     nvlsim(f"sweep {JOB} --tp 1:4 -o out.csv --resume")
     assert kept(nvlsim) == [False, True, True, False]
     assert [(row["job_index"], row["job_count"]) for row in nvlsim.table("out.csv")] == [(i, "4") for i in "0123"]
+    assert len({row["sweep_hash"] for row in nvlsim.table("out.csv")}) == 1
 
 
 @pytest.mark.parametrize("changes", [{"version": "0.0.1"}, {"status": "timeout"}, {"status": "error"}, {"zero": "0"}])
