@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "job/gpu_name.h"
 #include "study/collective_run.h"
 
 /* A larger NVLink domain spans several hosts, so that their names don't show where it ends. */
@@ -154,25 +155,6 @@ static bool find_collective(const struct nv_measurements *measurements, const ch
                 nv_collective_name(*collective), gpus));
 }
 
-/* The GPU with the longest name whose parts are all in the device's: a100-40gb in "A100-SXM4-40GB". */
-static bool find_gpu(struct nv_arena *arena, const struct nv_catalog *catalog, const char *device,
-                     struct nv_gpu *gpu)
-{
-    struct nv_strings names = nv_catalog_names(arena, catalog, NV_GPUS);
-    struct nv_error ignored;
-    const char *best = "";
-    for (int i = 0; device && i < names.count; i++) {
-        struct nv_strings parts = nv_split(arena, names.items[i], '-');
-        bool found = strlen(names.items[i]) > strlen(best);
-        for (int k = 0; k < parts.count; k++) {
-            const char *at = strcasestr(device, parts.items[k]);
-            found = found && at && (at == device || !isalnum((unsigned char)at[-1]));
-        }
-        best = found ? names.items[i] : best;
-    }
-    return nv_catalog_get(catalog, NV_GPUS, best, gpu, &ignored) != NULL;
-}
-
 static bool find_platform(struct nv_measurements *measurements, const char *path, const struct test *test,
                           struct nv_platform *platform, struct nv_error *error)
 {
@@ -181,7 +163,9 @@ static bool find_platform(struct nv_measurements *measurements, const char *path
     const char *asked = nv_settings_get(&measurements->flags, "platform");
     const char *asked_gpu = nv_settings_get(&measurements->flags, "gpu");
     struct nv_gpu seen, gpu;
-    bool known = find_gpu(arena, catalog, test->device, &seen);
+    const char *known = nv_recognise_gpu(arena, catalog, test->device);
+    if (known && !nv_catalog_get(catalog, NV_GPUS, known, &seen, error))
+        return false;
     if (known && !asked && nv_catalog_platform_with(catalog, seen.gpu, platform)) {
         nv_note(arena, &measurements->warnings,
                 "%s: taken to be from a %s, by its GPU; if not, give --platform", path, platform->platform);
@@ -196,8 +180,9 @@ static bool find_platform(struct nv_measurements *measurements, const char *path
         return nv_refuse(error,
                          "the log is from %s GPUs, but %s has %s; give a --platform like the one measured",
                          seen.gpu, asked, gpu.gpu);
-    if (known && !nv_same_name(gpu.gpu, seen.gpu))
-        nv_note(arena, &measurements->warnings, "%s: the log is from %s GPUs, but %s has %s", path, seen.gpu,
+    const char *device = known ? known : test->device ? test->device + strspn(test->device, " \t") : "";
+    if (device[0] && !nv_same_name(gpu.gpu, device))
+        nv_note(arena, &measurements->warnings, "%s: the log is from %.60s GPUs, but %s has %s", path, device,
                 asked, gpu.gpu);
     return true;
 }

@@ -57,26 +57,6 @@ void nv_describe_our_kernel(const char *name, const char *precision, struct nv_n
             node->precision = i;
 }
 
-const char *nv_recognise_gpu(struct nv_arena *arena, const struct nv_catalog *catalog, const char *name)
-{
-    struct nv_strings presets = nv_catalog_names(arena, catalog, NV_GPUS);
-    int found = nv_find_name(&presets, name);
-    if (found >= 0)
-        return presets.items[found];
-    /* Cards with a preset's name, and another clock or memory. */
-    if (mentions(name, WORDS("pcie", " nvl")))
-        return NULL;
-    char *words = nv_strdup(arena, name);
-    for (char *rest, *word = strtok_r(words, " -_", &rest); word; word = strtok_r(NULL, " -_", &rest)) {
-        const char *size = mentions(name, WORDS("80gb", "80 gb")) ? "80gb" : "40gb";
-        found = nv_find_name(&presets, word);
-        found = found >= 0 ? found : nv_find_name(&presets, nv_sprintf(arena, "%s-%s", word, size));
-        if (found >= 0)
-            return presets.items[found];
-    }
-    return NULL;
-}
-
 /* A GPU that lacks a precision falls back on a wider one. */
 static enum nv_precision usable(const struct nv_gpu *gpu, enum nv_precision precision)
 {

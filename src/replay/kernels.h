@@ -2,7 +2,8 @@
 #ifndef NV_REPLAY_KERNELS_H
 #define NV_REPLAY_KERNELS_H
 
-#include "job/catalog.h"
+#include "cost/constants.h"
+#include "cost/gpu.h"
 #include "replay/trace.h"
 
 struct nv_device {
@@ -16,12 +17,9 @@ void nv_classify_kernel(const char *name, enum nv_node_kind otherwise, struct nv
 /* Likewise for one of our own kernels, which has its `flops` and names its precision. */
 void nv_describe_our_kernel(const char *name, const char *precision, struct nv_node *node);
 
-/* The preset that a driver's name such as "NVIDIA A100-SXM4-40GB" stands for, or NULL. */
-const char *nv_recognise_gpu(struct nv_arena *arena, const struct nv_catalog *catalog, const char *name);
-
 /* Scales recorded kernels from one GPU to another by their kind, and notes how. */
 void nv_trace_rescale(struct nv_trace *trace, struct nv_device from, struct nv_device to);
-/* Times the kernels that have only a count of FLOPs or bytes, and notes how many they are. */
+/* Times the kernels that have only a count of FLOPs or bytes, and notes that it did. */
 void nv_trace_price(struct nv_trace *trace, struct nv_device device);
 bool nv_trace_has_timed_kernels(const struct nv_trace *trace);
 

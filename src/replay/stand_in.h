@@ -5,7 +5,7 @@
 #include "replay/trace.h"
 
 /* Gives each of `gpus` ranks without a graph that of the nearest recorded rank below it, and groups of the
- * same size and spacing as that rank's. A stand-in's sends and receives have no peer. */
+ * same size and spacing as that rank's. Its peers are as far from it as that rank's. */
 bool nv_trace_add_stand_ins(struct nv_trace *trace, struct nv_error *error);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "job/gpu_name.h"
 #include "replay/kernels.h"
 #include "replay/lower.h"
 #include "replay/match.h"
@@ -49,8 +50,7 @@ static bool find_recorded_gpu(struct nv_replay *replay, const char **preset)
 {
     struct nv_run *run = &replay->run;
     struct nv_gpu gpu;
-    const char *named = replay->trace.recorded_gpu;
-    *preset = named ? nv_recognise_gpu(&run->arena, run->catalog, named) : NULL;
+    *preset = nv_recognise_gpu(&run->arena, run->catalog, replay->trace.recorded_gpu);
     if (!replay->options.recorded_gpu)
         return true;
     if (!nv_catalog_get(run->catalog, NV_GPUS, replay->options.recorded_gpu, &gpu, &run->result.error))

@@ -196,6 +196,12 @@ def test_a_log_that_cannot_be_trusted_is_refused(nvlsim, flags, cause):
     assert [path.name for path in nvlsim.folder.iterdir()] == [log]
 
 
+def test_a_card_with_a_presets_name_is_not_taken_for_it(nvlsim):
+    log = save(nvlsim, make_log(nvlsim).replace("80GB HBM3", "PCIe"))
+    assert "add --platform" in nvlsim(f"validate {log}", code=2).stderr
+    assert "from NVIDIA H100 PCIe GPUs, but dgx-h100 has h100" in nvlsim(f"validate {log} --platform dgx-h100").stderr
+
+
 @pytest.mark.parametrize("text, cause", [
     ("a,b\n1,2\n", "neither an nccl-tests log nor a table"),
     ("gpu,m,n,k,measured_time_us\n", "no measurement"),

@@ -199,3 +199,16 @@ def test_nsight_systems_is_refused_by_name(nvlsim, tmp_path, name, data):
     (tmp_path / name).write_bytes(data)
     assert "Nsight Systems" in refusal(nvlsim, name)
     assert "Nsight Systems" in refusal(nvlsim, ".")
+
+
+@pytest.mark.parametrize("name, preset", [
+    ("NVIDIA H100 80GB HBM3", "h100"), ("NVIDIA GB200", "gb200"), ("Tesla V100-SXM2-32GB", "v100"),
+    ("NVIDIA A100-SXM4-80GB", "a100-80gb"), ("NVIDIA A100-PG509-200", "a100-40gb"), ("NVIDIA H100 PCIe", "h100-pcie"),
+    ("NVIDIA H100 NVL", None), ("NVIDIA GH200 480GB", None), ("NVIDIA T400", None), ("NVIDIA A100-SXM-64GB", None),
+    ("NVIDIA H100 80GB HBM3 MIG 1g.10gb", None)])
+def test_a_drivers_name_finds_its_own_preset_or_none(nvlsim, tmp_path, name, preset):
+    (tmp_path / "mine.csv").write_text(nvlsim("show gpu h100 --format csv").stdout.replace("h100", "h100-pcie"))
+    profile = Profile(gpu=name)
+    profile.kernel("gemm", 0, 0, 1)
+    done = nvlsim("replay --catalog mine.csv --platform dgx-b300", profile.write(tmp_path / "t.json"))
+    assert f"rescaled from {preset} to" in done.stdout if preset else f"{name}, is no preset" in done.stderr
