@@ -92,6 +92,9 @@ static bool read_shape(const struct nv_row *row, const struct cells *c, struct n
         found->gemm.sustained = method(row, "sustained", c->sustained, "azure-");
         return true;
     case NV_MEASURED_ATTENTION:
+        if (c->kv_heads > 0 && c->heads % c->kv_heads != 0)
+            return nv_refuse(error, "heads %ld is not a multiple of kv_heads %ld; correct one", c->heads,
+                             c->kv_heads);
         found->attention =
             (struct nv_attention){.batch = (double)c->batch,
                                   .heads = (double)c->heads,
@@ -130,21 +133,60 @@ static void warn_of_defaults(struct nv_measurements *measurements, const struct 
                 "%s: some rows give no gpus, so one full domain is taken", path);
 }
 
-/* A flag beats the file, but one platform for the rows of several is more likely a slip. */
-static void warn_of_overruled(struct nv_measurements *measurements, const struct nv_table *table,
-                              const char *setting)
+/* Attention's seq_len is its shape, which the flag of that name, meant for runs, leaves alone. */
+static const char *overruling_flag(const struct nv_measurements *measurements, enum nv_measured kind,
+                                   int setting)
 {
-    const char *flag = nv_settings_get(&measurements->flags, setting);
-    const char *first = nv_cell(table->rows.items, setting);
-    for (int i = 1; flag && first && i < table->rows.count; i++) {
-        const char *other = nv_cell(&table->rows.items[i], setting);
-        if (other && !nv_same_name(first, other)) {
+    bool is_shape = kind == NV_MEASURED_ATTENTION && setting == nv_setting_index("seq_len");
+    return setting < 0 || is_shape ? NULL : measurements->flags.given[setting];
+}
+
+/* A flag beats the file, but one value for rows that have several is more likely a slip. */
+static void warn_of_overruled(struct nv_measurements *measurements, enum nv_measured kind,
+                              const struct nv_table *table, int column)
+{
+    int setting = nv_setting_index(table->columns.items[column]);
+    const char *flag = overruling_flag(measurements, kind, setting);
+    const char *first = "";
+    for (int i = 0; flag && i < table->rows.count; i++) {
+        const char *cell = table->rows.items[i].cells[column];
+        first = first[0] != '\0' ? first : cell;
+        if (cell[0] != '\0' && !nv_same_name(first, cell)) {
             nv_note(measurements->arena, &measurements->warnings,
-                    "%s has rows of %s and of %s, but --%s makes them all %s", table->path, first, other,
-                    setting, flag);
+                    "%s has rows of %s and of %s, but %s makes them all %s", table->path, first, cell,
+                    nv_flag_name(measurements->arena, nv_setting_table[setting].field.name), flag);
             return;
         }
     }
+}
+
+/* The user's own words, which stay as they are even when they look like numbers. */
+static bool is_remark(const char *column)
+{
+    return nv_same_name(column, "id") || nv_same_name(column, "source") || nv_same_name(column, "notes") ||
+           nv_name_starts_with(column, "x_");
+}
+
+static void record_cell(struct nv_arena *arena, struct nv_record *cells, const char *column, const char *text)
+{
+    double number;
+    if (!is_remark(column) && nv_parse_real(text, &number))
+        nv_record_number(arena, cells, column, number);
+    else
+        nv_record_text(arena, cells, column, text);
+}
+
+void nv_measurements_add(struct nv_measurements *measurements, struct nv_measurement found)
+{
+    for (int setting = 0; setting < nv_setting_count; setting++) {
+        const char *name = nv_setting_table[setting].field.name;
+        bool lacks = measurements->flags.given[setting] != NULL;
+        for (int i = 0; lacks && i < found.cells.count; i++)
+            lacks = !nv_same_name(found.cells.items[i].name, name);
+        if (lacks)
+            record_cell(measurements->arena, &found.cells, name, measurements->flags.given[setting]);
+    }
+    NV_PUSH(measurements->arena, measurements->all, found);
 }
 
 static bool read_row(struct nv_measurements *measurements, enum nv_measured kind, const struct nv_row *row,
@@ -158,18 +200,13 @@ static bool read_row(struct nv_measurements *measurements, enum nv_measured kind
     for (int i = 0; i < table->columns.count; i++) {
         const char *column = table->columns.items[i];
         int setting = nv_setting_index(column);
-        double number;
+        const char *flag = overruling_flag(measurements, kind, setting);
         if (setting >= 0)
             nv_settings_give(arena, &found.settings, setting, row->cells[i], table->path);
-        if (setting >= 0 && measurements->flags.given[setting])
-            nv_record_text(arena, &found.cells, column, measurements->flags.given[setting]);
-        else if (setting >= 0 && found.settings.given[setting] &&
-                 nv_setting_table[setting].field.type == NV_FIELD_PATH)
-            nv_record_text(arena, &found.cells, column, found.settings.given[setting]);
-        else if (nv_parse_real(row->cells[i], &number))
-            nv_record_number(arena, &found.cells, column, number);
-        else if (column[0] != '\0')
-            nv_record_text(arena, &found.cells, column, row->cells[i]);
+        const char *own =
+            setting >= 0 && found.settings.given[setting] ? found.settings.given[setting] : row->cells[i];
+        if (column[0] != '\0')
+            record_cell(arena, &found.cells, column, flag ? flag : own);
     }
     nv_settings_override(&found.settings, &measurements->flags);
     if (!nv_fields_read(kinds[kind].fields, kinds[kind].field_count, row, &cells, error))
@@ -177,31 +214,61 @@ static bool read_row(struct nv_measurements *measurements, enum nv_measured kind
     if (!read_shape(row, &cells, &found, error))
         return nv_fail_at(error, "%s", found.settings.place);
     warn_of_defaults(measurements, &found, table->path);
-    NV_PUSH(arena, measurements->all, found);
+    nv_measurements_add(measurements, found);
     return true;
 }
 
-/* A misspelt column would silently leave a setting or a shape at its default. */
-static bool check_columns(struct nv_arena *arena, enum nv_measured kind, const struct nv_table *table,
-                          struct nv_error *error)
+static struct nv_strings known_columns(struct nv_arena *arena, enum nv_measured kind)
 {
     static const char *const remarks[] = {"id", "source", "notes", "time_us"};
     struct nv_strings known = nv_setting_names(arena);
-    struct nv_strings results = nv_result_column_names(arena);
     for (int i = 0; i < kinds[kind].field_count; i++)
         NV_PUSH(arena, known, kinds[kind].fields[i].name);
     for (int i = 0; i < NV_LENGTH(remarks); i++)
         NV_PUSH(arena, known, remarks[i]);
+    return known;
+}
+
+static struct nv_strings unknown_columns(struct nv_arena *arena, enum nv_measured kind,
+                                         const struct nv_table *table)
+{
+    struct nv_strings known = known_columns(arena, kind);
+    struct nv_strings results = nv_result_column_names(arena);
+    struct nv_strings unknown = {0};
     for (int i = 0; i < table->columns.count; i++) {
         const char *column = table->columns.items[i];
-        if (nv_find_name(&known, column) >= 0 || nv_find_name(&results, column) >= 0 ||
-            nv_name_starts_with(column, "x_") || nv_name_starts_with(column, "resolved_"))
-            continue;
-        const char *closest = nv_closest_name(&known, column);
+        if (column[0] != '\0' && nv_find_name(&known, column) < 0 && nv_find_name(&results, column) < 0 &&
+            !is_remark(column) && !nv_name_starts_with(column, "resolved_"))
+            NV_PUSH(arena, unknown, column);
+    }
+    return unknown;
+}
+
+static void warn_of_columns(struct nv_measurements *measurements, enum nv_measured kind,
+                            const struct nv_table *table)
+{
+    struct nv_strings unknown = unknown_columns(measurements->arena, kind, table);
+    for (int i = 0; i < unknown.count; i++)
+        if (!nv_name_starts_with(unknown.items[i], "measured_"))
+            nv_note(measurements->arena, &measurements->warnings,
+                    "%s: column '%s' is not a setting, and is only copied; begin it with x_ to say so",
+                    table->path, unknown.items[i]);
+    for (int i = 0; i < table->columns.count; i++)
+        warn_of_overruled(measurements, kind, table, i);
+}
+
+/* A misspelt column would leave a setting or a shape at its default. */
+static bool check_columns(struct nv_arena *arena, enum nv_measured kind, const struct nv_table *table,
+                          struct nv_error *error)
+{
+    struct nv_strings known = known_columns(arena, kind);
+    struct nv_strings unknown = unknown_columns(arena, kind, table);
+    for (int i = 0; i < unknown.count; i++) {
+        const char *closest = nv_closest_name(&known, unknown.items[i]);
         if (closest)
             return nv_refuse(error,
                              "%s: unknown column '%s'; did you mean %s? Begin a column of your own with x_",
-                             table->path, column, closest);
+                             table->path, unknown.items[i], closest);
     }
     return true;
 }
@@ -228,8 +295,7 @@ static bool read_table(struct nv_measurements *measurements, const char *path, c
                          MOST_MEASUREMENTS);
     if (!check_columns(measurements->arena, kind, table, error))
         return false;
-    warn_of_overruled(measurements, table, "platform");
-    warn_of_overruled(measurements, table, "gpu");
+    warn_of_columns(measurements, kind, table);
     for (int i = 0; i < table->rows.count; i++)
         if (!read_row(measurements, kind, &table->rows.items[i], error))
             return false;

@@ -23,7 +23,7 @@ struct test {
     const char *program, *device, *first_host, *algorithm;
     double ranks, ranks_on_first_host; /* the latter is 0 until the rank after them shows another host */
     double last_rank;
-    bool has_root, sums, rooted;
+    bool is_split, has_root, sums, rooted;
     NV_LIST(struct timing) timings;
 };
 
@@ -51,13 +51,18 @@ static struct nv_strings words_of(struct nv_arena *arena, const char *line)
 static void read_rank(struct test *test, const struct nv_strings *words, const char *line)
 {
     double rank;
+    int group = nv_find_name(words, "Group");
     int on = nv_find_name(words, "on");
     if (on < 2 || on + 1 == words->count || !nv_parse_real(words->items[1], &rank))
         return;
+    test->is_split |= group >= 0 && group < on && strcmp(words->items[group + 1], "0") != 0;
     if (!test->first_host) {
         test->first_host = words->items[on + 1];
         test->device = strrchr(line, ']') ? strrchr(line, ']') + 1 : NULL;
-    } else if (strcmp(test->first_host, words->items[on + 1]) != 0 && test->ranks_on_first_host == 0) {
+    } else if (strcmp(test->first_host, words->items[on + 1]) == 0) {
+        /* Ranks may be dealt to the hosts in turn. */
+        test->ranks_on_first_host += test->ranks_on_first_host > 0 && rank >= test->ranks;
+    } else if (test->ranks_on_first_host == 0) {
         test->ranks_on_first_host = rank == test->last_rank + 1 ? rank : NAN;
     }
     test->last_rank = rank;
@@ -204,7 +209,7 @@ static void add_timing(struct nv_measurements *measurements, const char *path, s
     nv_record_number(arena, &found.cells, "bytes", timing->bytes);
     nv_record_number(arena, &found.cells, "measured_time_us", timing->time_us);
     nv_record_text(arena, &found.cells, "source", found.settings.place);
-    NV_PUSH(arena, measurements->all, found);
+    nv_measurements_add(measurements, found);
 }
 
 static bool add_test(struct nv_measurements *measurements, const char *path, const struct test *test,
@@ -215,6 +220,9 @@ static bool add_test(struct nv_measurements *measurements, const char *path, con
     struct nv_platform platform;
     const char *asked_gpus = nv_settings_get(&measurements->flags, "gpus");
     double gpus = test->ranks;
+    if (test->is_split)
+        return nv_refuse(error, "its ranks are in several groups, which share the links; time one group, "
+                                "without NCCL_TESTS_SPLIT");
     if ((asked_gpus && !nv_parse_real(asked_gpus, &gpus)) || gpus < 2 || gpus > 1e9)
         return nv_refuse(error, "the log must list two ranks or more; or give their number with --gpus");
     if (!find_collective(measurements, path, test, gpus, &found.collective.operation, error) ||
@@ -246,6 +254,8 @@ static void read_line(struct nv_measurements *measurements, const char *path, st
             arena, last, strstr(last, "_perf") ? (size_t)(strstr(last, "_perf") - last) : strlen(last));
     else if (strstr(line, "NCCL_ALGO set by environment") && !strchr(last, ','))
         test->algorithm = nv_same_name(last, "NVLSTree") ? "nvls" : last;
+    else if (strcmp(words.items[0], "nThread") == 0) /* the ranks so far are of a test that failed */
+        *test = (struct test){.program = test->program, .algorithm = test->algorithm};
     else if (strcmp(words.items[0], "Rank") == 0)
         read_rank(test, &words, line);
     else if (strcmp(words.items[0], "size") == 0)

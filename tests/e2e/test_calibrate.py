@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pytest
 
@@ -165,8 +166,22 @@ def test_validate_times_rows_as_kernel_and_collective_do_and_reads_its_own_outpu
          "gb200-nvl72,128,64,,all_reduce,64MiB,9\ndgx-h100,128,,4,all_to_all,1GiB,9\n", "c.csv")
     rows = json.loads(nvlsim("validate g.csv a.csv c.csv --format json").stdout)
     assert [row["time_us"] for row in rows] == pytest.approx([float(time) for time in expected], rel=1e-6)
-    nvlsim("validate c.csv -o rows.csv")
-    assert nvlsim.rows("validate rows.csv") == nvlsim.table("rows.csv")
+    save(nvlsim, "id,measured_step_time_s\n1.10,0.2\n", "r.csv")
+    for words in ("c.csv", "a.csv --seq-len 128", f"{save(nvlsim, make_log(nvlsim))} --nvlink-gb-s 9", f"r.csv {JOB}"):
+        nvlsim(f"validate {words} -o rows.csv")
+        assert nvlsim.rows("validate rows.csv") == nvlsim.table("rows.csv")
+    assert nvlsim.table("rows.csv")[0]["id"] == "1.10"
+
+
+def test_a_log_tells_where_its_ranks_were(nvlsim):
+    log = make_log(nvlsim, "send_recv", "--gpus 8 --used-per-domain 4", per_host=4)
+    failed = make_log(nvlsim, "send_recv", gpus=16).split("#    out-of-place")[0]
+    in_turn = re.sub(r"(Rank +(\d+) .*node)\d", lambda found: f"{found[1]}{int(found[2]) % 2}", log)
+    for text in (failed + log, in_turn):
+        rows = nvlsim.rows(f"validate {save(nvlsim, text)}")
+        assert {(row["gpus"], row["used_per_domain"]) for row in rows} == {("8", "4")}
+    save(nvlsim, log.replace("7 Group  0", "7 Group  1"))
+    assert "several groups" in nvlsim("validate a.log", code=2).stderr
 
 
 def test_logs_with_several_tests_labels_and_broken_lines(nvlsim):
@@ -208,6 +223,7 @@ def test_a_card_with_a_presets_name_is_not_taken_for_it(nvlsim):
     ("gpu,m,n,k,measured_time_us\nh100,1,1,1,0\n", "t.csv:2"),
     ("gpu,precision,m,n,k,measured_time_us\nh100,nvfp4,1,1,1,1\n", "t.csv:2: h100 has no nvfp4"),
     ("gpu,precison,m,n,k,measured_time_us\nh100,fp8,1,1,1,1\n", "did you mean precision"),
+    ("gpu,seq_len,heads,kv_heads,measured_time_us\nh100,64,8,64,1\n", "t.csv:2: heads 8 is not a multiple"),
     ("platform,gpus,collective,algorithm,bytes,measured_time_us\ndgx-a100,8,all_reduce,nvls,8,1\n", "t.csv:2"),
     ("model,platform,gpus,tp,measured_step_time_s\nllama3-8b,dgx-h100,8,3,1\n", "t.csv:2"),
     ("model,platform,gpus,measured_step_time_s\nllama3-8b,dgx-h100,8,\n", "t.csv:2"),
@@ -224,6 +240,10 @@ def test_a_doubtful_system_is_warned_of(nvlsim):
     save(nvlsim, "gpu,m,n,k,measured_time_us\nh100,1,1,1,1\nb200,1,1,1,1\n", "t.csv")
     assert "--gpu makes them all h200" in nvlsim("validate t.csv --gpu h200").stderr
     assert nvlsim("validate t.csv").stderr == ""
+    save(nvlsim, "gpu,precision,dtype,m,n,k,measured_time_us\nh100,,,1,1,1,1\nh100,fp16,,1,1,1,1\nh100,fp8,,1,1,1,1\n",
+         "t.csv")
+    warnings = nvlsim("validate t.csv --precision fp8").stderr
+    assert "--precision makes them all fp8" in warnings and "'dtype' is not a setting" in warnings
 
 
 @pytest.mark.parametrize("name, platform, gpus, count, first_us", [
