@@ -12,7 +12,7 @@ struct draft {
     uint64_t state;
     const char *text;
     bool trains, has_experts, paired;
-    int gpus, tp, cp, pp, dp;
+    int gpus, tp, cp, pp, dp, layers;
 };
 
 static int between(struct draft *d, int least, int most)
@@ -53,8 +53,8 @@ static void maybe(struct draft *d, int odds, const char *name, const char *words
 static void draw_axes(struct draft *d)
 {
     do {
-        d->tp = 1 << between(d, 0, 2);
-        d->cp = d->trains && one_in(d, 4) ? 2 : 1;
+        d->tp = 1 << between(d, 0, 3);
+        d->cp = d->trains && one_in(d, 3) ? 2 * between(d, 1, 2) : 1;
         d->pp = between(d, 1, 4);
         d->dp = between(d, 1, 4);
         d->gpus = d->tp * d->cp * d->pp * d->dp;
@@ -79,7 +79,10 @@ static void draw_schedule(struct draft *d)
     set(d, "schedule", schedule);
     set_number(d, "vpp", vpp);
     set_number(d, "global_batch", microbatches * micro_batch * d->dp);
-    set_number(d, "layers", d->pp * vpp + between(d, d->pp < 4 ? 4 - d->pp : 0, 3));
+    d->layers = set_number(d, "layers", d->pp * vpp + between(d, d->pp < 4 ? 4 - d->pp : 0, 3));
+    if (d->pp > 1 && one_in(d, 5))
+        set(d, "stage_layers",
+            nv_sprintf(d->arena, "%d+%d*%d", d->layers - (d->pp - 1) * vpp, vpp, d->pp - 1));
 }
 
 static void draw_experts(struct draft *d)
@@ -91,7 +94,7 @@ static void draw_experts(struct draft *d)
     set_number(d, "ep", ep);
     if (in_stage % (2 * ep) == 0)
         maybe(d, 2, "etp", "2");
-    maybe(d, 3, "fused_experts", "on");
+    maybe(d, 3, "fused_experts", "on off");
     if (ep == 1)
         return;
     set(d, "dispatcher", word(d, "alltoall deepep hybridep"));
@@ -106,16 +109,20 @@ static void draw_training(struct draft *d)
     maybe(d, 3, "dp_overlap", "off");
     maybe(d, 3, "tp_overlap", "off");
     maybe(d, 6, "sequence_parallel", "off");
-    maybe(d, 3, "recompute", d->has_experts ? "full moe moe_act+layernorm" : "full selective mlp+layernorm");
+    maybe(d, 3, "recompute",
+          d->has_experts ? "full moe moe_act+layernorm mla_up_proj+shared_experts"
+                         : "full selective mlp+layernorm");
     maybe(d, 5, "offload_layers", "1 2");
     maybe(d, 5, "steps", "2");
-    maybe(d, 4, "stack", "megatron-2022 megatron-2024 megatron-2025 pytorch-2025");
-    maybe(d, 5, "grad_precision", "fp32");
+    maybe(d, 4, "stack", "megatron-2022 megatron-2024 megatron-2025 pytorch-2023 pytorch-2025");
+    maybe(d, 5, "grad_precision", "fp32 bf16 fp16");
+    maybe(d, 5, "optimizer_precision", "fp32 bf16 fp8");
 }
 
 static void draw_system(struct draft *d)
 {
-    set(d, "platform", word(d, "dgx-b200 gb200-nvl72 gb300-nvl72 dgx-h100"));
+    set(d, "platform", word(d, "dgx-b200 gb200-nvl72 gb300-nvl72 dgx-h100 dgx-a100 nvlink5-pool"));
+    maybe(d, 6, "gpu", "t4 v100 a100-40gb h200 b300");
     int domain_size = set_number(d, "domain_size", between(d, 1, 12));
     if (one_in(d, 2))
         set_number(d, "used_per_domain", between(d, (domain_size + 1) / 2, domain_size));
@@ -125,13 +132,42 @@ static void draw_system(struct draft *d)
     }
     maybe(d, 4, "nic_gbit_s", "50 130");
     maybe(d, 4, "nvlink_gb_s", "40 170");
-    maybe(d, 6, "algorithm", "ring");
+    maybe(d, 8, "nvls", "off");
+    maybe(d, 2, "algorithm", "ring tree tree nvls nvls");
+}
+
+/* One rank or two, as RANK@SHARE after the prefix. */
+static const char *troubled(struct draft *d, const char *prefix)
+{
+    int rank = between(d, 0, d->gpus - 1);
+    const char *first = nv_sprintf(d->arena, "%s%d@0.4", prefix, rank);
+    if (one_in(d, 2))
+        return first;
+    int other = (rank + between(d, 1, d->gpus - 1)) % d->gpus;
+    return nv_sprintf(d->arena, "%s+%s%d@%s", first, prefix, other, word(d, "0.4 0.7"));
+}
+
+static void draw_trouble(struct draft *d)
+{
     if (one_in(d, 5))
-        set(d, "slow_gpus", nv_sprintf(d->arena, "%d@0.7", between(d, 0, d->gpus - 1)));
-    if (one_in(d, 5)) {
-        const char *link = word(d, "nvlink nic");
-        set(d, "weak_links", nv_sprintf(d->arena, "%s:%d@0.4", link, between(d, 0, d->gpus - 1)));
+        set(d, "slow_gpus", troubled(d, ""));
+    if (one_in(d, 4))
+        set(d, "weak_links", troubled(d, word(d, "nvlink: nic:")));
+    if (one_in(d, 12)) {
+        set(d, "jitter", "0.1");
+        set_number(d, "seed", between(d, 0, 9));
     }
+}
+
+static void draw_precision(struct draft *d)
+{
+    if (one_in(d, 10))
+        set(d, "layer_precision", nv_sprintf(d->arena, "bf16+fp8*%d+nvfp4", d->layers - 2));
+    else
+        maybe(d, 2, "precision",
+              d->trains ? "fp32 tf32 fp16 fp8 fp8_block mxfp8 nvfp4 mxfp4 auto" : "fp8 nvfp4 int8 int4 int4");
+    maybe(d, 10, "fp8_attention", "on");
+    maybe(d, 8, "sparsity", "on");
 }
 
 static void draw(struct draft *d)
@@ -145,6 +181,8 @@ static void draw(struct draft *d)
     draw_axes(d);
     draw_schedule(d);
     draw_system(d);
+    draw_trouble(d);
+    draw_precision(d);
     if (d->has_experts)
         draw_experts(d);
     if (d->trains) {
@@ -153,24 +191,28 @@ static void draw(struct draft *d)
         set(d, "mode", "inference");
         set_number(d, "output_len", between(d, 1, 4));
     }
-    maybe(d, 3, "precision", d->trains ? "fp8 mxfp8 nvfp4 fp8_block tf32 auto" : "fp8 nvfp4 int8");
-    maybe(d, 10, "fp8_attention", "on");
     maybe(d, 10, "flash_attention", "off");
     maybe(d, 4, "cuda_graphs", "off partial full");
-    maybe(d, 8, "sparsity", "on");
     maybe(d, 8, "ideal", "on");
-    maybe(d, 12, "jitter", "0.1");
 }
 
-/* A pool that holds the fullest domain, but leaves the fullest GPU short. */
+/* A pool that holds the fullest domain, but leaves the fullest GPU short. A cap leaves idle GPUs nothing to
+ * lend, and a reserve does not. */
 static void add_pool(struct draft *d, const struct nv_run *run)
 {
-    double least = run->fit.pool_used_bytes;
-    double most = run->fit.usage.peak_bytes * (double)run->job.used_per_domain;
-    if (run->fit.verdict != NV_FITS || most < 1.05 * least)
+    bool capped = run->job.used_per_domain == run->job.domain_size || one_in(d, 2);
+    double gpus = (double)(capped ? run->job.used_per_domain : run->job.domain_size);
+    double least = run->fit.pool_used_bytes / gpus;
+    double most = run->fit.usage.peak_bytes;
+    double share = least + (most - least) * between(d, 3, 9) / 10;
+    double reserve_pct = 100 * (1 - share / run->pool.hbm_bytes);
+    if (run->fit.verdict != NV_FITS || most < 1.05 * least || (!capped && reserve_pct > 90))
         return;
     set(d, "pool", "on");
-    set(d, "pool_capacity", nv_sprintf(d->arena, "%.0f", least + (most - least) * between(d, 3, 9) / 10));
+    if (capped)
+        set(d, "pool_capacity", nv_sprintf(d->arena, "%.0f", share * gpus));
+    else
+        set(d, "hbm_reserve_pct", nv_sprintf(d->arena, "%.3f", reserve_pct));
 }
 
 /* Some draws are refused, such as FP4 on Hopper. Their seed goes on to another. */
@@ -182,8 +224,8 @@ const char *test_random_job(struct nv_arena *arena, uint64_t seed)
         struct nv_settings settings = test_settings("%s", d.text);
         struct nv_run run;
         nv_run_open(&run, test_catalog(), &settings);
-        bool valid = nv_run_resolve(&run) && nv_run_build(&run);
-        if (valid && one_in(&d, 3))
+        bool valid = nv_run_resolve(&run) && nv_run_build(&run) && nv_run_plan(&run);
+        if (valid && one_in(&d, 2))
             add_pool(&d, &run);
         nv_run_close(&run);
         if (valid)
