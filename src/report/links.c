@@ -10,12 +10,7 @@ static void add_traffic(struct nv_link_report *report, const struct nv_plan *pla
     for (int i = 0; i < plan->paths.count; i++) {
         for (int k = 0; k < plan->paths.items[i].uses.count; k++) {
             const struct nv_link_use *use = &plan->paths.items[i].uses.items[k];
-            const struct nv_link_class *link = &plan->links.items[use->link];
-            struct nv_link_usage *usage = &report->uses[link->kind][traffic];
             bytes[use->link] += use->bytes * outcome->paths[i].volume_bytes[traffic] / plan->workload->steps;
-            usage->peak_share =
-                fmax(usage->peak_share,
-                     fmin(1, use->bytes * outcome->paths[i].peak_bytes_s[traffic] / link->nominal_bytes_s));
         }
     }
     for (int i = 0; i < plan->links.count; i++) {
@@ -24,6 +19,8 @@ static void add_traffic(struct nv_link_report *report, const struct nv_plan *pla
         if (!link->inward || link->kind == NV_LINK_HOST)
             usage->bytes += bytes[i] * link->count;
         usage->busy_s = fmax(usage->busy_s, bytes[i] / link->nominal_bytes_s);
+        usage->peak_share =
+            fmax(usage->peak_share, fmin(1, outcome->links[i].peak_bytes_s[traffic] / link->nominal_bytes_s));
     }
     nv_arena_free(&arena);
 }

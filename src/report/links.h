@@ -9,7 +9,7 @@
 struct nv_link_usage {
     double bytes;      /* sent on all links of the kind; for the host link, in both directions */
     double busy_s;     /* that the busiest link would need for its part, at its nominal rate */
-    double peak_share; /* of a link's nominal rate, in the fastest transfer */
+    double peak_share; /* of a link's nominal rate, in the fastest burst; 0 unless the run was recorded */
 };
 
 struct nv_link_report {

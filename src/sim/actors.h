@@ -64,9 +64,14 @@ struct nv_channel_actor {
     struct nv_stream_actor *receiver; /* while it waits */
 };
 
+struct nv_burst {
+    double start_s, end_s, bytes;
+};
+
 struct nv_link_state {
     int flows;
     struct nv_bell *claimant; /* of an actor that sleeps, counting on having the link to itself */
+    struct nv_burst bursts[NV_TRAFFIC_COUNT]; /* the latest, when recording */
 };
 
 struct nv_world {
@@ -108,8 +113,9 @@ void nv_play_pass(struct nv_stream_actor *stream, double time_s);
  * began. */
 void nv_account_wait(struct nv_stream_actor *stream, double until_s, const struct nv_work *work,
                      double idle_s);
+/* Enters a transfer that has ended, and that started, latency first, at `start_s`. */
 void nv_account_flow(struct nv_world *world, int path, const struct nv_transfer *transfer,
-                     const struct nv_transfer_cost *cost, double flow_s);
+                     const struct nv_transfer_cost *cost, double start_s, double end_s);
 double nv_stolen_s(const struct nv_gpu_state *gpu, double now_s);
 
 /* stream.c */

@@ -101,7 +101,7 @@ void nv_channel_transfer(struct nv_channel_actor *channel, struct nv_bell *bell)
     channel->posted = 0;
     double start_s = begin_transfer(channel);
     double end_s = move_bytes(channel->world, bell, path, start_s + cost->latency_s, cost->flow_s);
-    nv_account_flow(channel->world, path, slowest->transfer, cost, end_s - start_s - cost->latency_s);
+    nv_account_flow(channel->world, path, slowest->transfer, cost, start_s, end_s);
     end_transfer(channel, start_s, end_s);
 }
 

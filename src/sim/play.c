@@ -95,14 +95,31 @@ void nv_account_wait(struct nv_stream_actor *stream, double until_s, const struc
     account(stream, NV_PART_EXPOSED + transfer->traffic, until_s);
 }
 
-void nv_account_flow(struct nv_world *world, int path, const struct nv_transfer *transfer,
-                     const struct nv_transfer_cost *cost, double flow_s)
+/* Transfers that only touch, give or take rounding, are separate bursts. */
+static void extend_burst(struct nv_burst *burst, struct nv_burst flow)
 {
-    struct nv_path_outcome *outcome = &world->outcome->paths[path];
-    outcome->volume_bytes[transfer->traffic] += cost->volume_bytes;
-    if (cost->flow_s > 0)
-        outcome->peak_bytes_s[transfer->traffic] = nv_later(
-            outcome->peak_bytes_s[transfer->traffic], cost->volume_bytes / nv_later(flow_s, cost->flow_s));
+    double overlap_s = fmin(burst->end_s, flow.end_s) - fmax(burst->start_s, flow.start_s);
+    if (overlap_s > 0.01 * (flow.end_s - flow.start_s))
+        flow = (struct nv_burst){fmin(burst->start_s, flow.start_s), fmax(burst->end_s, flow.end_s),
+                                 burst->bytes + flow.bytes};
+    *burst = flow;
+}
+
+void nv_account_flow(struct nv_world *world, int path, const struct nv_transfer *transfer,
+                     const struct nv_transfer_cost *cost, double start_s, double end_s)
+{
+    world->outcome->paths[path].volume_bytes[transfer->traffic] += cost->volume_bytes;
+    if (!world->options.record || cost->flow_s == 0)
+        return;
+    const struct nv_path *route = &world->plan->paths.items[path];
+    for (const struct nv_link_use *use = route->uses.items; use < route->uses.items + route->uses.count;
+         use++) {
+        struct nv_burst *burst = &world->links[use->link].bursts[transfer->traffic];
+        double *peak_bytes_s = &world->outcome->links[use->link].peak_bytes_s[transfer->traffic];
+        extend_burst(burst,
+                     (struct nv_burst){start_s + cost->latency_s, end_s, use->bytes * cost->volume_bytes});
+        *peak_bytes_s = fmax(*peak_bytes_s, burst->bytes / fmax(burst->end_s - burst->start_s, cost->flow_s));
+    }
 }
 
 static void move_on(struct nv_stream_actor *stream, struct nv_op_times times)

@@ -157,6 +157,7 @@ bool nv_simulate(struct nv_arena *arena, const struct nv_plan *plan, struct nv_s
         return false;
     size_t bytes = sizeof(struct nv_verdict) + (size_t)plan->ranks.count * sizeof *outcome->ranks +
                    (size_t)plan->paths.count * sizeof *outcome->paths +
+                   (size_t)plan->links.count * sizeof *outcome->links +
                    (options.record ? (size_t)size.operations * sizeof **outcome->times : 0);
     if (!map_shared(outcome, bytes, options.record, error))
         return false;
@@ -167,8 +168,9 @@ bool nv_simulate(struct nv_arena *arena, const struct nv_plan *plan, struct nv_s
                              .actors = size.actors};
     outcome->ranks = (struct nv_rank_outcome *)(world.verdict + 1);
     outcome->paths = (struct nv_path_outcome *)(outcome->ranks + plan->ranks.count);
+    outcome->links = (struct nv_link_outcome *)(outcome->paths + plan->paths.count);
     if (options.record)
-        lay_out_times(arena, plan, outcome, (struct nv_op_times *)(outcome->paths + plan->paths.count));
+        lay_out_times(arena, plan, outcome, (struct nv_op_times *)(outcome->links + plan->links.count));
     if (!run_child(arena, &world, &size, error))
         return false;
     outcome->end_s = world.verdict->end_s;

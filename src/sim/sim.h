@@ -23,7 +23,11 @@ struct nv_rank_outcome {
 /* What one channel of a class moved along a path. */
 struct nv_path_outcome {
     double volume_bytes[NV_TRAFFIC_COUNT];
-    double peak_bytes_s[NV_TRAFFIC_COUNT]; /* of volume, in the fastest transfer */
+};
+
+/* The highest mean rate on one link of a class in a burst: a transfer, with those that overlap it. */
+struct nv_link_outcome {
+    double peak_bytes_s[NV_TRAFFIC_COUNT];
 };
 
 /* When an operation ran. Those that are not work have only `start_s`. A receive's transfer is the time that
@@ -50,6 +54,7 @@ struct nv_outcome {
     double end_s;
     struct nv_rank_outcome *ranks; /* by class */
     struct nv_path_outcome *paths;
+    struct nv_link_outcome *links; /* by class; all 0 unless recorded */
     /* When recorded: for class c and stream s, times[c * streams + s] is indexed by a cursor's position. */
     struct nv_op_times **times;
     void *mapping;

@@ -32,17 +32,13 @@ static bool claim(struct nv_stream_actor *stream, struct claims *claims, const s
     return true;
 }
 
-static double undisturbed_flow_s(const struct nv_stream_actor *stream, const struct nv_play *play)
-{
-    return play->cost->flow_s * stream->world->plan->paths.items[path_of(play)].stretch;
-}
-
 static struct nv_play play_undisturbed(const struct nv_stream_actor *stream, const struct nv_cursor *cursor,
                                        double ready_s, double host_s)
 {
     struct nv_play play = nv_play_begin(stream, cursor, ready_s, host_s);
     if (play.channel) {
-        play.times.transfer_end_s += play.cost->latency_s + undisturbed_flow_s(stream, &play);
+        double stretch = stream->world->plan->paths.items[path_of(&play)].stretch;
+        play.times.transfer_end_s += play.cost->latency_s + play.cost->flow_s * stretch;
         play.times.end_s += nv_play_own_debt_s(&play);
     }
     return play;
@@ -83,7 +79,7 @@ static void catch_up(struct nv_stream_actor *stream, double time_s, double woken
         }
         if (play.channel)
             nv_account_flow(stream->world, path_of(&play), &play.work->transfer, play.cost,
-                            undisturbed_flow_s(stream, &play));
+                            play.times.transfer_start_s, play.times.transfer_end_s);
         time_s = nv_play_end_s(&play);
         nv_play_finish(stream, &play);
     }

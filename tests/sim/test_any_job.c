@@ -3,15 +3,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "random_job.h"
+#include "report/links.h"
 #include "report/timeline.h"
+#include "sim/bound.h"
 
 #define AGREEMENT 1e-6
 #define ROUNDING 1e-9
+#define WEIGHT_ROUNDING 0.03 /* flows share a link by whole weights */
 
-/* Under the sanitizers every actor is a thread, which is far slower. */
-enum { USUAL_SEEDS = NV_SANITIZED ? 20 : 120, MOST_STREAMS = 64 };
+enum { ALL_SEEDS = 200, USUAL_SEEDS = NV_SANITIZED ? 20 : ALL_SEEDS, MOST_STREAMS = 64 };
 
 static const char *job_text;
 static int faults;
@@ -44,21 +47,58 @@ static bool expect_equal(const char *how, const char *name, double value, double
                   usual);
 }
 
-static void expect_agreement(const struct nv_result *usual, const char *how, const char *fold, bool plain)
+static void expect_same_links(const char *how, const struct nv_run *run, const struct nv_run *usual)
 {
+    struct nv_link_report links = nv_link_report(&run->plan, &run->outcome);
+    struct nv_link_report usual_links = nv_link_report(&usual->plan, &usual->outcome);
+    for (int kind = 0; kind < NV_LINK_KIND_COUNT; kind++) {
+        for (int traffic = 0; traffic < NV_TRAFFIC_COUNT; traffic++) {
+            const struct nv_link_usage *usage = &links.uses[kind][traffic];
+            const struct nv_link_usage *wanted = &usual_links.uses[kind][traffic];
+            const char *link =
+                test_text("%s, for %s on %s", how, nv_traffic_name(traffic), nv_link_kind_name(kind));
+            expect_equal(link, "bytes", usage->bytes, wanted->bytes, wanted->bytes);
+            expect_equal(link, "busy_s", usage->busy_s, wanted->busy_s, wanted->busy_s);
+            expect_equal(link, "the peak", usage->peak_share, wanted->peak_share, 1e3); /* of short flows */
+        }
+    }
+}
+
+static void expect_agreement(const struct nv_run *usual_run, const char *how, const char *fold, bool plain)
+{
+    const struct nv_result *usual = &usual_run->result;
     struct nv_run run;
-    if (run_job(&run, fold, (struct nv_sim_options){.plain = plain})) {
+    if (run_job(&run, fold, (struct nv_sim_options){.record = true, .plain = plain})) {
         const struct nv_result *r = &run.result;
         bool same = expect_equal(how, "the step", r->step_time_s, usual->step_time_s, usual->step_time_s);
         for (int part = 0; same && part < NV_PART_COUNT; part++)
             same = expect_equal(how, nv_sprintf(&run.arena, "part %d", part), r->parts_s[part],
                                 usual->parts_s[part], usual->step_time_s);
-        expect_equal(how, "nvlink_bytes", r->nvlink_bytes, usual->nvlink_bytes, usual->nvlink_bytes);
-        expect_equal(how, "network_bytes", r->network_bytes, usual->network_bytes, usual->network_bytes);
-        expect_equal(how, "pool_bytes", r->pool_bytes, usual->pool_bytes, usual->pool_bytes);
-        expect_equal(how, "host_bytes", r->host_bytes, usual->host_bytes, usual->host_bytes);
+        expect_equal(how, "critical_rank", r->critical_rank, usual->critical_rank, 1);
+        if (run.job.mode == NV_INFERENCE)
+            expect_equal(how, "ttft_s", r->ttft_s, usual->ttft_s, usual->ttft_s);
+        expect_same_links(how, &run, usual_run);
     }
     nv_run_close(&run);
+}
+
+static void expect_no_link_beats_its_rate(struct nv_run *run)
+{
+    const struct nv_plan *plan = &run->plan;
+    double *bytes = NV_NEW(&run->arena, double, plan->links.count);
+    for (int i = 0; i < plan->paths.count; i++) {
+        const struct nv_path *path = &plan->paths.items[i];
+        for (int k = 0; k < path->uses.count; k++)
+            for (int traffic = 0; traffic < NV_TRAFFIC_COUNT; traffic++)
+                bytes[path->uses.items[k].link] +=
+                    path->uses.items[k].bytes * run->outcome.paths[i].volume_bytes[traffic];
+    }
+    for (int i = 0; i < plan->links.count; i++) {
+        const struct nv_link_class *link = &plan->links.items[i];
+        double use = bytes[i] / nv_link_payload_bytes_s(plan->fabric, link->link) / run->outcome.end_s;
+        expect(use <= 1 + WEIGHT_ROUNDING, "a link of kind %s carries %g times its rate",
+               nv_link_kind_name(link->kind), use);
+    }
 }
 
 static void expect_sound_result(const struct nv_run *run)
@@ -74,6 +114,7 @@ static void expect_sound_result(const struct nv_run *run)
     expect(job->pp > 1 || r->parts_s[NV_PART_BUBBLE] == 0, "there is a bubble without a pipeline");
     expect(job->gpus > job->used_per_domain || r->network_bytes == 0, "one domain uses the network");
     expect(r->pool_bytes <= r->nvlink_bytes, "the pool's bytes are not part of NVLink's");
+    expect(nv_plan_least_s(&run->plan) <= run->outcome.end_s * (1 + ROUNDING), "the step beats its bound");
     expect(r->fits == (r->peak_memory_gib <= r->memory_limit_gib) || job->pool, "fits is wrong");
     double gpu_s = (double)job->gpus * r->step_time_s * (1 + ROUNDING);
     expect(r->network_bytes <= gpu_s * job->nic_gbit_s * 1e9 / 8, "the NICs beat their rate");
@@ -191,9 +232,10 @@ static void every_random_job_is_sound_and_exact(void **state)
         int faults_before = faults;
         if (run_job(&run, "on", (struct nv_sim_options){.record = true})) {
             expect_sound_result(&run);
+            expect_no_link_beats_its_rate(&run);
             expect_sound_timeline(&run);
-            expect_agreement(&run.result, "without shortcuts", "on", true);
-            expect_agreement(&run.result, "unfolded", "off", false);
+            expect_agreement(&run, "without shortcuts", "on", true);
+            expect_agreement(&run, "unfolded", "off", false);
         }
         if (faults > faults_before)
             print_error("    that was seed %llu\n", (unsigned long long)seed);
@@ -203,48 +245,78 @@ static void every_random_job_is_sound_and_exact(void **state)
     assert_int_equal(faults, 0);
 }
 
+/* What the jobs hold, as words: each setting given, each value resolved, and what their plans use. */
+static void note_features(struct nv_arena *arena, struct nv_strings *seen, const struct nv_run *run)
+{
+    for (int i = 0; i < nv_setting_count; i++) {
+        const struct nv_field *field = &nv_setting_table[i].field;
+        if (run->settings.given[i])
+            nv_note(arena, seen, "%s", field->name);
+        nv_note(arena, seen, "%s=%s", field->name, nv_field_format(arena, field, &run->job));
+    }
+    for (int i = 0; i < run->plan.links.count; i++) {
+        const struct nv_link_class *link = &run->plan.links.items[i];
+        bool idle = link->kind == NV_LINK_NVLINK && nv_link_owner(&run->fabric, link->link) < 0;
+        if (link->paths > 1 && run->plan.ranks.count < run->job.gpus)
+            nv_note(arena, seen, "shared_%s", idle ? "lender" : nv_link_kind_name(link->kind));
+    }
+    for (int i = 0; i < run->plan.channels.count; i++)
+        for (int pattern = 0; pattern < NV_PATTERN_COUNT; pattern++)
+            if (run->plan.channels.items[i].paths[pattern] != NV_NONE)
+                nv_note(arena, seen, "pattern_%d", pattern);
+}
+
+/* From the table of settings, so that a new one can't be forgotten. */
+static struct nv_strings wanted_features(struct nv_arena *arena)
+{
+    /* These only lead to other settings, or to formulas over the step; and every job runs with each `fold`.
+     */
+    struct nv_strings unsimulated =
+        nv_split(arena,
+                 "megatron layout sensitivity_file ignore_oom fold gpu_mtbf_hours checkpoint_s restart_s "
+                 "checkpoint_interval_s tokens gpu_hour_price gpu_watts",
+                 ' ');
+    struct nv_strings wanted = nv_split(arena,
+                                        "zero=0 zero=1 zero=2 zero=3 vpp=2 cp=4 etp=2 shared_nvlink "
+                                        "shared_nic shared_spine shared_lender",
+                                        ' ');
+    for (int i = 0; i < nv_setting_count; i++) {
+        const struct nv_field *field = &nv_setting_table[i].field;
+        if (nv_find_name(&unsimulated, field->name) >= 0)
+            continue;
+        nv_note(arena, &wanted, "%s", field->name);
+        const char *choices = field->type == NV_FIELD_SWITCH ? "0|1" : field->choices;
+        struct nv_strings values = choices ? nv_split(arena, choices, '|') : (struct nv_strings){0};
+        for (int k = 0; k < values.count; k++)
+            nv_note(arena, &wanted, "%s=%s", field->name, nv_split(arena, values.items[k], '=').items[0]);
+    }
+    for (int pattern = 0; pattern < NV_PATTERN_COUNT; pattern++)
+        if (pattern != NV_PATTERN_CHAIN && pattern != NV_PATTERN_NONE) /* only traces have those */
+            nv_note(arena, &wanted, "pattern_%d", pattern);
+    return wanted;
+}
+
 /* Refused draws are made again, which could hide a feature that is always refused. */
 static void the_random_jobs_have_every_feature(void **state)
 {
     (void)state;
-    static const char *const features[] = {"mode=inference",
-                                           "schedule=gpipe",
-                                           "zero-bubble",
-                                           "dualpipe",
-                                           "vpp=2",
-                                           "zero=0",
-                                           "zero=1",
-                                           "zero=2",
-                                           "zero=3",
-                                           "=alltoall",
-                                           "=deepep",
-                                           "=hybridep",
-                                           "etp=2",
-                                           "cp=2",
-                                           "ep_overlap=on",
-                                           "dp_overlap=off",
-                                           "tp_overlap=off",
-                                           "sequence_parallel=off",
-                                           "recompute=",
-                                           "offload_layers=",
-                                           "pool=on",
-                                           "steps=2",
-                                           "used_per_domain=",
-                                           "rank_order=",
-                                           "oversubscription=",
-                                           "slow_gpus=",
-                                           "weak_links=",
-                                           "expert_skew=",
-                                           "=nvfp4",
-                                           "jitter=",
-                                           "ideal="};
     struct nv_arena arena = {0};
-    const char *jobs = "";
-    for (uint64_t seed = 0; seed < 120; seed++)
-        jobs = nv_sprintf(&arena, "%s %s", jobs, test_random_job(&arena, seed));
-    for (int i = 0; i < NV_LENGTH(features); i++)
-        if (!strstr(jobs, features[i]))
-            fail_msg("no job has %s", features[i]);
+    struct nv_strings seen = {0};
+    for (uint64_t seed = 0; seed < ALL_SEEDS; seed++) {
+        struct nv_settings settings = test_settings("%s", test_random_job(&arena, seed));
+        struct nv_run run;
+        nv_run_open(&run, test_catalog(), &settings);
+        assert_true(nv_run_resolve(&run) && nv_run_build(&run) && nv_run_plan(&run));
+        note_features(&arena, &seen, &run);
+        nv_run_close(&run);
+    }
+    struct nv_strings wanted = wanted_features(&arena);
+    struct nv_strings missing = {0};
+    for (int i = 0; i < wanted.count; i++)
+        if (nv_find_name(&seen, wanted.items[i]) < 0)
+            nv_note(&arena, &missing, "%s", wanted.items[i]);
+    if (missing.count > 0)
+        fail_msg("no job has %s; add that to random_job.c", nv_join(&arena, &missing, ", "));
     nv_arena_free(&arena);
 }
 

@@ -1,6 +1,7 @@
 /* Programs written by hand, on ideal links of 1 GB/s, so that a gigabyte alone takes a second. */
 #include <string.h>
 
+#include "report/links.h"
 #include "support.h"
 
 enum { RANKS = 4, STREAMS = 3 };
@@ -127,6 +128,30 @@ static void flows_share_an_oversubscribed_uplink(void **state)
     nv_run_close(&run);
 }
 
+/* Two NICs fill 3/4 of an uplink, whether their flows are folded into one or not. */
+static void the_peak_of_a_link_counts_all_flows_on_it(void **state)
+{
+    (void)state;
+    for (int fold = 0; fold < 2; fold++) {
+        struct nv_run run;
+        test_open_system(&run, "gpus=8 domain_size=1 leaf_gpus=4 oversubscription=1.5 ideal=on fold=%d",
+                         fold);
+        run.workload = nv_workload_new(&run.arena, 8);
+        int idle = nv_add_block(run.workload);
+        int busy = nv_add_block(run.workload);
+        for (int rank = 0; rank < 8; rank++)
+            run.workload->program[rank] = rank % 4 < 2 ? busy : idle;
+        transfer(&run, busy, 0, NV_ALL_GATHER, 0, 1);
+        join(&run, 0, 0, 4);
+        join(&run, 0, 1, 5);
+        assert_true(simulate(&run, false));
+        struct nv_link_report links = nv_link_report(&run.plan, &run.outcome);
+        assert_close(links.uses[NV_LINK_SPINE][NV_TRAFFIC_OTHER].peak_share, 0.75, 1e-6);
+        assert_close(links.uses[NV_LINK_NIC][NV_TRAFFIC_OTHER].peak_share, 1, 1e-6);
+        nv_run_close(&run);
+    }
+}
+
 /* Two members gather 2 GB by sending 1 GB each. */
 static void a_collective_starts_with_its_last_member(void **state)
 {
@@ -185,6 +210,7 @@ int main(void)
                                        cmocka_unit_test(the_two_directions_and_the_two_fabrics_are_separate),
                                        cmocka_unit_test(a_flow_slows_only_while_another_runs),
                                        cmocka_unit_test(flows_share_an_oversubscribed_uplink),
+                                       cmocka_unit_test(the_peak_of_a_link_counts_all_flows_on_it),
                                        cmocka_unit_test(a_collective_starts_with_its_last_member),
                                        cmocka_unit_test(a_send_does_not_wait_for_its_receive),
                                        cmocka_unit_test(a_deadlock_names_a_rank_and_its_operation)};
