@@ -106,6 +106,14 @@ static const char *named(const struct emitter *e, const char *suffix)
     return nv_sprintf(e->workload->arena, "%s%s", e->module->name, suffix);
 }
 
+/* A transfer's name ends in its operation, which is where a replay looks for it when no column says. */
+static const char *transfer_name(const struct emitter *e, enum nv_collective collective)
+{
+    return collective == NV_DISPATCH
+               ? e->module->name
+               : nv_sprintf(e->workload->arena, "%s_%s", e->module->name, nv_collective_name(collective));
+}
+
 /* Linear layers. */
 
 static double operand_bytes(const struct emitter *e)
@@ -118,9 +126,8 @@ static struct nv_transfer tensor_transfer(const struct emitter *e, enum nv_colle
                                           double columns)
 {
     double width = collective == NV_ALL_GATHER ? operand_bytes(e) : nv_precision_bytes(e->job->wide);
-    struct nv_transfer transfer = nv_group_transfer(
-        e->job, named(e, nv_sprintf(e->workload->arena, "_%s", nv_collective_name(collective))), collective,
-        NV_ROLE_TP, e->module->linear.rows * columns * width);
+    struct nv_transfer transfer = nv_group_transfer(e->job, transfer_name(e, collective), collective,
+                                                    NV_ROLE_TP, e->module->linear.rows * columns * width);
     transfer.extra_s = e->job->tp_overlap ? 0 : launch_skew_s(e);
     return transfer;
 }
@@ -289,14 +296,14 @@ static void emit_fused_attention(struct emitter *e, bool backward)
     for (int step = 0; step < job->cp; step++) {
         double bytes = (step + 1 < job->cp ? kv_bytes : 0) + (step > 0 ? gradient_bytes : 0);
         if (bytes > 0)
-            emit_beside(e, kernel, 1, nv_group_transfer(job, "kv_ring", NV_SHIFT, NV_ROLE_CP, bytes));
+            emit_beside(e, kernel, 1, nv_group_transfer(job, "kv_send_recv", NV_SHIFT, NV_ROLE_CP, bytes));
         else
             emit(e, kernel);
         if (step > 0)
             emit_wide_pointwise(e, "_merge", 3 * (outputs + (backward ? kv_values : 0)));
     }
     if (backward && job->cp > 1)
-        emit_blocking(e, nv_group_transfer(job, "kv_ring", NV_SHIFT, NV_ROLE_CP, gradient_bytes));
+        emit_blocking(e, nv_group_transfer(job, "kv_send_recv", NV_SHIFT, NV_ROLE_CP, gradient_bytes));
 }
 
 /* The rest. */
@@ -322,7 +329,7 @@ static void emit_exchange(struct emitter *e, bool backward)
     if (collective == NV_COLLECTIVE_COUNT)
         return;
     struct nv_transfer transfer =
-        nv_group_transfer(e->job, e->module->name, collective, exchange->role, exchange->bytes);
+        nv_group_transfer(e->job, transfer_name(e, collective), collective, exchange->role, exchange->bytes);
     if (exchange->role != NV_ROLE_EP) {
         transfer.extra_s = launch_skew_s(e);
         emit_blocking(e, transfer);

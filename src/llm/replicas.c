@@ -115,21 +115,24 @@ static void add_gathers(const struct nv_stage *stage, int block, int stream, enu
 {
     for (int experts = 0; experts < 2; experts++)
         if (bucket[experts].params > 0 && replicas(stage->job, experts) > 1)
-            nv_block_transfer(stage->workload, block, stream, phase,
-                              nv_group_transfer(stage->job, experts ? "expert_weights" : "weights",
-                                                NV_ALL_GATHER,
-                                                experts ? NV_ROLE_EXPERT_GATHER : NV_ROLE_GATHER,
-                                                bucket[experts].gathered_bytes));
+            nv_block_transfer(
+                stage->workload, block, stream, phase,
+                nv_group_transfer(stage->job, experts ? "expert_weights_all_gather" : "weights_all_gather",
+                                  NV_ALL_GATHER, experts ? NV_ROLE_EXPERT_GATHER : NV_ROLE_GATHER,
+                                  bucket[experts].gathered_bytes));
 }
 
 static void add_reductions(const struct nv_stage *stage, int block, int stream,
                            const struct nv_weights bucket[2])
 {
+    static const char *const names[2][2] = {
+        {"gradients_all_reduce", "gradients_reduce_scatter"},
+        {"expert_gradients_all_reduce", "expert_gradients_reduce_scatter"}};
     const struct nv_job *job = stage->job;
     for (int experts = 0; experts < 2; experts++)
         if (bucket[experts].params > 0 && replicas(job, experts) > 1)
             nv_block_transfer(stage->workload, block, stream, NV_BACKWARD,
-                              nv_group_transfer(job, experts ? "expert_gradients" : "gradients",
+                              nv_group_transfer(job, names[experts][job->zero > 0],
                                                 job->zero == 0 ? NV_ALL_REDUCE : NV_REDUCE_SCATTER,
                                                 experts ? NV_ROLE_EXPERT_REDUCE : NV_ROLE_REDUCE,
                                                 bucket[experts].params * nv_gradient_bytes(job)));
@@ -233,14 +236,14 @@ void nv_replicas_before_update(const struct nv_stage *stage, int block)
     if (nv_embedding_is_shared(job) && (stage->number == 0 || stage->number == job->pp - 1)) {
         double bytes = nv_kept_bytes(job, nv_stage_unit(stage, 0), NV_GRADIENTS);
         struct nv_transfer sum =
-            nv_group_transfer(job, "embedding_gradients", NV_ALL_REDUCE, NV_ROLE_EMBEDDING, bytes);
+            nv_group_transfer(job, "embedding_gradients_all_reduce", NV_ALL_REDUCE, NV_ROLE_EMBEDDING, bytes);
         sum.traffic = NV_TRAFFIC_PP;
         sum.joins_stages = true;
         nv_block_transfer(stage->workload, block, NV_COMPUTE_STREAM, NV_BACKWARD, sum);
     }
     if (job->gpus > 1)
         nv_block_transfer(stage->workload, block, NV_COMPUTE_STREAM, NV_OPTIMIZER,
-                          (struct nv_transfer){.name = "gradient_norm",
+                          (struct nv_transfer){.name = "gradient_norm_barrier",
                                                .collective = NV_BARRIER,
                                                .role = NV_ROLE_WORLD,
                                                .traffic = NV_TRAFFIC_OTHER,

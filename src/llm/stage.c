@@ -105,7 +105,7 @@ static void add_receive(const struct nv_stage *stage, const struct nv_chunk_pass
     nv_block_transfer(stage->workload, block, NV_COMPUTE_STREAM, pass->phase, receive);
     if (job->tp > 1 && !job->sequence_parallel && !(job->mode == NV_INFERENCE && stage->number == 0))
         nv_block_transfer(stage->workload, block, NV_COMPUTE_STREAM, pass->phase,
-                          nv_group_transfer(job, "stage_input", NV_ALL_GATHER, NV_ROLE_TP,
+                          nv_group_transfer(job, "stage_input_all_gather", NV_ALL_GATHER, NV_ROLE_TP,
                                             receive.bytes * (double)job->tp));
 }
 

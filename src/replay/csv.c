@@ -134,6 +134,21 @@ static int find_group(struct builder *builder, int rank, const struct nv_trace_r
     return builder->group_plus_1[row->target] - 1;
 }
 
+/* For each byte of a collective's size. Trees and switches are those of one domain, as in fabric/route.c. */
+static double sent_share(const struct nv_trace *trace, int group, int rank, const struct nv_trace_row *row)
+{
+    enum nv_collective collective = row->node.collective;
+    int members = nv_group_size(trace, group);
+    if (row->algorithm == NV_ALGORITHM_TREE && collective == NV_ALL_REDUCE)
+        return fmin(members - 1, 2);
+    if (row->algorithm == NV_ALGORITHM_NVLS && collective <= NV_REDUCE_SCATTER)
+        return (collective != NV_ALL_GATHER) + (collective != NV_REDUCE_SCATTER) / (double)members;
+    /* The member with the busiest experts sends more. The others send less, but the largest size holds. */
+    bool is_busiest = collective == NV_ALL_TO_ALL && rank == nv_group_member(trace, group, 0);
+    return nv_collective_bus_factor(collective, members) *
+           (is_busiest ? fmax(1, trace->groups.items[group].first_member_load) : 1);
+}
+
 static bool connect_row(struct builder *builder, struct nv_draft *draft, int rank, struct nv_trace_row *row)
 {
     struct nv_node *node = &row->node;
@@ -158,7 +173,7 @@ static bool connect_row(struct builder *builder, struct nv_draft *draft, int ran
         return nv_refuse(builder->error,
                          "bytes is what one rank sends, which needs group_size; add it, or write size_bytes");
     if (row->gives_sent_bytes && members > 1)
-        node->bytes /= nv_collective_bus_factor(node->collective, members);
+        node->bytes /= sent_share(builder->trace, group, rank, row);
     if (builder->trace->groups.items[group].traffic != NV_TRAFFIC_OTHER)
         node->traffic = NV_TRAFFIC_OTHER;
     /* Where the members agree on streams, each stream has its own order, and they may overlap. */

@@ -34,15 +34,16 @@ enum column {
     COLLECTIVE,
     SIZE_BYTES,
     OVERHEAD_S,
+    FABRIC,
     COLUMN_COUNT
 };
 
-/* The last two are in our timelines, and of no use here. */
+/* The last is in our timelines, and of no use here. */
 static const char *column_names[] = {
-    "rank",       "stream",     "id",         "after",      "kind",    "name",       "step",
-    "phase",      "microbatch", "layer",      "precision",  "group",   "group_size", "peer",
-    "tag",        "algorithm",  "flops",      "bytes",      "start_s", "end_s",      "duration_s",
-    "collective", "size_bytes", "overhead_s", "represents", "fabric"};
+    "rank",       "stream",     "id",         "after",     "kind",      "name",       "step",
+    "phase",      "microbatch", "layer",      "precision", "group",     "group_size", "peer",
+    "tag",        "algorithm",  "flops",      "bytes",     "start_s",   "end_s",      "duration_s",
+    "collective", "size_bytes", "overhead_s", "fabric",    "represents"};
 
 enum { MOST_ROWS = 100000000 };
 
@@ -78,6 +79,10 @@ static bool read_header(struct reader *reader, const struct nv_table *table)
         nv_note(reader->trace->arena, &reader->trace->warnings,
                 "the column '%.40s' is not known, and is ignored", name);
     }
+    if (nv_find_name(&table->columns, "represents") >= 0 && reader->places[OVERHEAD_S] < 0)
+        nv_note(reader->trace->arena, &reader->trace->warnings,
+                "the timeline has lost its column overhead_s, so transfers lack the latency that software "
+                "added, and the step may be short; keep that column");
     reader->rows->names_ranks = reader->places[RANK] >= 0;
     return true;
 }
@@ -87,6 +92,11 @@ static const char *cell(const struct reader *reader, enum column column)
 {
     const char *text = reader->places[column] < 0 ? "" : reader->row->cells[reader->places[column]];
     return text[0] ? text : NULL;
+}
+
+static bool cell_is(const struct reader *reader, enum column column, const char *word)
+{
+    return cell(reader, column) && nv_same_name(cell(reader, column), word);
 }
 
 /* These leave the value alone when the cell is empty. */
@@ -168,15 +178,26 @@ static bool read_kernel(const struct reader *reader, struct nv_node *node)
                      "a compute row needs duration_s, or start_s and end_s, or flops or bytes; add one");
 }
 
+/* What a rank sends in a tree or through the switch depends on how its group is spread over domains, and in a
+ * dispatch on the routing too. */
+static bool sent_bytes_tell_size(const struct reader *reader, int collective, const struct nv_trace_row *row)
+{
+    return cell(reader, BYTES) && collective != NV_DISPATCH &&
+           (row->algorithm == NV_ALGORITHM_RING || cell_is(reader, FABRIC, "nvlink"));
+}
+
 static bool read_transfer(const struct reader *reader, int collective, struct nv_trace_row *row)
 {
     struct nv_node *node = &row->node;
     const char *group = cell(reader, GROUP);
     bool is_timed = cell(reader, DURATION_S) || cell(reader, END_S);
-    bool has_size = cell(reader, SIZE_BYTES) || cell(reader, BYTES) || collective == NV_BARRIER ||
-                    collective == NV_RECEIVE;
+    row->algorithm = cell_is(reader, ALGORITHM, "tree")   ? NV_ALGORITHM_TREE
+                     : cell_is(reader, ALGORITHM, "nvls") ? NV_ALGORITHM_NVLS
+                                                          : NV_ALGORITHM_RING;
+    bool has_size = cell(reader, SIZE_BYTES) || sent_bytes_tell_size(reader, collective, row) ||
+                    collective == NV_BARRIER || collective == NV_RECEIVE;
     bool is_direct = collective == NV_SEND || collective == NV_RECEIVE;
-    row->is_kept = cell(reader, ALGORITHM) && nv_same_name(cell(reader, ALGORITHM), "recorded");
+    row->is_kept = cell_is(reader, ALGORITHM, "recorded");
     if (collective == NV_NONE && (!is_timed || cell(reader, COLLECTIVE)))
         return nv_refuse(
             reader->error,

@@ -14,6 +14,7 @@ struct nv_trace_row {
     int tag, group_size;          /* 0 when they aren't given */
     bool is_kept;                 /* a transfer that takes its recorded time */
     bool gives_sent_bytes;        /* `node.bytes` is what the rank sends, and not yet the size */
+    uint8_t algorithm;            /* that it sends them by */
 };
 
 struct nv_rank_rows {

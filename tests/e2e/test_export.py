@@ -66,16 +66,31 @@ def test_ranks_that_folded_fold_again(nvlsim):
     assert after == before and len(set(after)) == 2
 
 
-def test_a_timeline_survives_pandas_and_says_what_it_lacks(nvlsim, tmp_path):
+def test_a_timeline_survives_pandas(nvlsim, tmp_path):
     original = nvlsim.row(f"run {DENSE} --tp 2 --pp 2 -o out")
     for name in ["ranks", "summary", "timeline"]:
         table = pandas.read_csv(tmp_path / "out" / f"{name}.csv")
         table.to_csv(tmp_path / "out" / f"{name}.csv")
     assert step_s(nvlsim, "out", "") == approx(float(original["step_time_s"]))
-    table.loc[:, :"end_s"].to_csv(tmp_path / "out" / "timeline.csv")
+
+
+@pytest.mark.parametrize("job, is_understood", [
+    (f"{DENSE} --tp 2 --pp 2 --cp 2 --domain-size 4 --zero 3", True),
+    (f"{DENSE} --tp 8 --sequence-parallel off", True),
+    (f"{DENSE} --algorithm nvls", True),
+    (f"{DENSE} --zero 0 --algorithm tree", True),
+    (f"{EXPERTS} --dispatcher alltoall --expert-skew 2", True),
+    (f"{DENSE} --zero 0 --algorithm tree --domain-size 4", False),
+    (f"{EXPERTS} --dispatcher deepep --domain-size 2", False),
+])
+def test_a_timeline_without_its_last_columns_says_what_it_lacks(nvlsim, tmp_path, job, is_understood):
+    original = nvlsim.row(f"run {job} --ideal -o out")
+    timeline = tmp_path / "out" / "timeline.csv"
+    pandas.read_csv(timeline).loc[:, :"end_s"].to_csv(timeline)
     done = nvlsim("replay out --format json")
-    assert json.loads(done.stdout)["simulated_comm_pct"] > 50 and "lacks an operation" in done.stderr
-    assert json.loads(done.stdout)["step_time_s"] == approx(float(original["step_time_s"]), rel=0.05)
+    assert "overhead_s" in done.stderr and ("keeps its recorded time" in done.stderr) != is_understood
+    for column in ["step_time_s"] + ["nvlink_bytes", "network_bytes"] * is_understood:
+        assert json.loads(done.stdout)[column] == approx(float(original[column]), rel=1e-4 if is_understood else 0.02)
 
 
 def test_a_trace_from_a_users_own_platform_asks_for_its_catalogue(nvlsim, tmp_path):
