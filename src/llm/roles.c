@@ -35,6 +35,11 @@ int nv_rank_expert_place(const struct nv_job *job, int rank)
     return (int)(number_in_stage(job, rank) / job->etp % job->ep);
 }
 
+int64_t nv_stage_holder(const struct nv_job *job, int64_t stage)
+{
+    return job->schedule == NV_DUALPIPE && 2 * stage >= job->pp ? job->pp - 1 - stage : stage;
+}
+
 int64_t nv_replica_count(const struct nv_job *job, bool experts)
 {
     int64_t in_stage = experts ? job->gpus / job->pp / (job->ep * job->etp) : job->dp * job->cp;
@@ -62,8 +67,7 @@ static int64_t group_key(const struct nv_job *job, enum nv_role role, int rank)
     int64_t stage = nv_rank_place(job, rank, NV_AXIS_PP);
     int64_t number = number_in_stage(job, rank);
     int64_t in_stage = job->gpus / job->pp;
-    /* Under DualPipe a stage and its mirror image hold the same weights. */
-    int64_t holder = job->schedule == NV_DUALPIPE && 2 * stage >= job->pp ? job->pp - 1 - stage : stage;
+    int64_t holder = nv_stage_holder(job, stage);
     switch (role) {
     case NV_ROLE_TP:
         return moved(job, rank, NV_AXIS_TP, 0);

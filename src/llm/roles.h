@@ -45,9 +45,11 @@ enum nv_role {
 /* `upward` is DualPipe's second direction, whose microbatches enter at the last stage. */
 int nv_pipeline_role(bool upward, bool backward, bool receives);
 
-/* A rank's place along an axis, in its expert group, and among the ranks that hold the same experts. */
+/* A rank's place along an axis, and in its expert group. */
 int nv_rank_place(const struct nv_job *job, int rank, enum nv_axis axis);
 int nv_rank_expert_place(const struct nv_job *job, int rank);
+/* The lowest stage with this one's weights: under DualPipe, its mirror image holds them too. */
+int64_t nv_stage_holder(const struct nv_job *job, int64_t stage);
 /* How many ranks hold the same dense weights, or the same experts. */
 int64_t nv_replica_count(const struct nv_job *job, bool experts);
 /* Whether the first and the last stage each hold the embedding, and must add up its gradients. */

@@ -25,16 +25,44 @@ double nv_boundary_bytes(const struct nv_job *job, struct nv_batch batch)
            nv_precision_bytes(job->wide);
 }
 
+static int64_t holder_of_unit(const struct nv_job *job, int unit)
+{
+    int chunk = 0;
+    while (job->chunk_start[chunk + 1] <= unit)
+        chunk++;
+    return nv_stage_holder(job, chunk % job->pp);
+}
+
+/* Several units use the embedding's table, and the head's, which may be the same. A GPU keeps each once. Its
+ * owner is the first there of the embedding, the loss and the prediction modules. */
+static bool owns_table(const struct nv_job *job, int unit, bool of_head)
+{
+    int first_module = (int)job->layers + 1;
+    int loss = first_module + (int)job->llm.mtp_layers;
+    int64_t holder = holder_of_unit(job, unit);
+    bool tied = job->llm.tied_embeddings;
+    if ((tied || !of_head) && holder_of_unit(job, 0) == holder)
+        return false;
+    if (unit == loss)
+        return true;
+    if ((tied || of_head) && holder_of_unit(job, loss) == holder)
+        return false;
+    for (int module = first_module; module < unit; module++)
+        if (holder_of_unit(job, module) == holder)
+            return false;
+    return !(tied && of_head);
+}
+
 static double own_vocab(const struct nv_describer *d)
 {
     return (double)nv_ceil_div(d->model->vocab, d->job->tp);
 }
 
 /* Each GPU looks tokens up in its part of the vocabulary, and the parts are summed. */
-static void describe_lookup(struct nv_describer *d, bool owns_table)
+static void describe_lookup(struct nv_describer *d, bool owns_matrix)
 {
     bool sharded = d->job->sequence_parallel;
-    if (owns_table)
+    if (owns_matrix)
         nv_add_weights(d, (own_vocab(d) + (double)d->model->learned_positions) * d->hidden);
     nv_add_pointwise(d, "embedding", d->tokens * d->hidden, 2, 3, 0);
     nv_add_exchange(d, "embedding", d->job->tp,
@@ -115,14 +143,13 @@ static void describe_layer(struct nv_describer *d)
 }
 
 /* It joins the next token's embedding to the hidden state, runs a layer, and shares the model's head. */
-static void describe_prediction_module(struct nv_describer *d)
+static void describe_prediction_module(struct nv_describer *d, int unit)
 {
-    const struct nv_job *job = d->job;
-    describe_lookup(d, d->layer == job->layers && nv_embedding_is_shared(job) && !job->llm.tied_embeddings);
+    describe_lookup(d, owns_table(d->job, unit, false));
     nv_add_norm(d, "mtp_norm", d->own_tokens, 2 * d->hidden);
     nv_add_linear(d, "mtp_proj", nv_usual_linear(d, NV_WHOLE_MATRIX, 2 * d->hidden, d->hidden));
     describe_layer(d);
-    describe_head(d, false);
+    describe_head(d, owns_table(d->job, unit, true));
 }
 
 struct nv_unit nv_describe_unit(struct nv_arena *arena, const struct nv_job *job, int unit,
@@ -144,11 +171,11 @@ struct nv_unit nv_describe_unit(struct nv_arena *arena, const struct nv_job *job
     if (unit == 0)
         describe_lookup(&d, true);
     else if (layer == NV_NONE)
-        describe_head(&d, !job->llm.tied_embeddings || nv_embedding_is_shared(job));
+        describe_head(&d, owns_table(job, unit, true));
     else if (layer < job->layers)
         describe_layer(&d);
     else
-        describe_prediction_module(&d);
+        describe_prediction_module(&d, unit);
     for (int i = 0; job->mode == NV_TRAIN && i < described.modules.count; i++) {
         const struct nv_module *module = &described.modules.items[i];
         *(module->freed_by & job->redo ? &described.recomputed_bytes : &described.saved_bytes) +=

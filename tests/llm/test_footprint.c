@@ -80,6 +80,21 @@ static void dualpipe_keeps_the_weights_twice(void **state)
     assert_close(usage.at_peak[NV_WEIGHTS], 2 * PARAMS(16), 1e-9);
 }
 
+/* The module's stage has the embedding and the head once each, whether it is alone there, with the
+ * embedding, or with the loss and its norm. */
+static void a_prediction_module_has_the_tables_that_it_uses(void **state)
+{
+    (void)state;
+    const char *job = "model=deepseek-v3 layers=1 seq_len=128 global_batch=4";
+    const double table = 2 * 129280.0 * 7168;
+    double module = usage_of(job, "gpus=1").at_peak[NV_WEIGHTS] -
+                    usage_of(job, "gpus=1 model=deepseek-v3-nomtp").at_peak[NV_WEIGHTS];
+    assert_close(usage_of(job, "gpus=4 pp=4").at_peak[NV_WEIGHTS], module + 2 * table, 1e-9);
+    assert_close(usage_of(job, "gpus=2 pp=2 vpp=2").at_peak[NV_WEIGHTS], module + 2 * table, 1e-9);
+    assert_close(usage_of(job, "gpus=2 pp=2 stage_layers=1+0").at_peak[NV_WEIGHTS],
+                 module + 2 * table + 2 * 7168, 1e-9);
+}
+
 /* MX formats have a byte of scale for 32 values, and NVFP4 for 16. Pruning keeps half, with 2-bit indices. */
 static void served_weights_take_their_bits_and_their_scales(void **state)
 {
@@ -119,6 +134,7 @@ int main(void)
                                        cmocka_unit_test(a_gpt_layer_keeps_the_published_activations),
                                        cmocka_unit_test(the_schedule_decides_how_many_microbatches_are_kept),
                                        cmocka_unit_test(dualpipe_keeps_the_weights_twice),
+                                       cmocka_unit_test(a_prediction_module_has_the_tables_that_it_uses),
                                        cmocka_unit_test(served_weights_take_their_bits_and_their_scales),
                                        cmocka_unit_test(the_kv_cache_holds_every_token_but_the_last)};
     return cmocka_run_group_tests(tests, NULL, NULL);
