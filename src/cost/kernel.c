@@ -67,8 +67,8 @@ struct nv_kernel nv_quantise_kernel(const char *name, enum nv_precision precisio
 
 /* The share of the SMs' time that does useful work, with the best tile for this shape. Tiles at the edges
  * are padded, and the last wave of tiles leaves SMs idle; libraries win about half of that back by
- * splitting k. Smaller tiles reuse their operands less. */
-static double gemm_occupancy(const struct nv_gemm *gemm, double sms)
+ * splitting k. Smaller tiles reuse their operands less. Without tensor cores a tile can be one row high. */
+static double gemm_occupancy(const struct nv_gemm *gemm, bool tensor_cores, double sms)
 {
     static const struct {
         double rows, columns, efficiency;
@@ -76,9 +76,10 @@ static double gemm_occupancy(const struct nv_gemm *gemm, double sms)
                  {64, 128, 0.75}, {128, 64, 0.75}, {64, 64, 0.55}};
     double best = 0;
     for (int i = 0; i < NV_LENGTH(tiles); i++) {
-        double count = gemm->batch * ceil(gemm->m / tiles[i].rows) * ceil(gemm->n / tiles[i].columns);
+        double rows = tensor_cores ? tiles[i].rows : fmin(tiles[i].rows, gemm->m);
+        double count = gemm->batch * ceil(gemm->m / rows) * ceil(gemm->n / tiles[i].columns);
         double slots = (ceil(count / sms) * sms + count) / 2;
-        double useful = gemm->batch * gemm->m * gemm->n / (tiles[i].rows * tiles[i].columns);
+        double useful = gemm->batch * gemm->m * gemm->n / (rows * tiles[i].columns);
         best = fmax(best, tiles[i].efficiency * useful / slots);
     }
     return best;
@@ -96,7 +97,8 @@ static double gemm_efficiency(const struct nv_kernel *kernel, const struct nv_gp
                       (nv_precision_is_blocked(kernel->precision) ? constants->gemm_block_efficiency : 1);
     double prologue =
         (bits == 4 ? constants->gemm_4bit_prologue_depth : constants->gemm_prologue_depth) * 16 / bits;
-    double occupancy = constants->ideal ? 1 : gemm_occupancy(&kernel->gemm, (double)gpu->sms);
+    double occupancy =
+        constants->ideal ? 1 : gemm_occupancy(&kernel->gemm, kernel->precision != NV_FP32, (double)gpu->sms);
     return efficiency * occupancy * kernel->gemm.k / (kernel->gemm.k + prologue);
 }
 

@@ -3,11 +3,20 @@
 
 #include "llm/describe.h"
 
+/* Of the token being decoded: all keys, the last `window`, or those since its chunk began. */
+static double keys_in_reach(const struct nv_describer *d)
+{
+    double window = (double)nv_layer_window(d->model, d->layer);
+    double keys = d->batch.keys;
+    if (window == 0)
+        return keys;
+    return fmin(window, d->model->chunked_window ? fmod(keys - 1, window) + 1 : keys);
+}
+
 /* This GPU's part of it. With more GPUs than KV heads, each keeps a copy of one. */
 static struct nv_attention attention_shape(const struct nv_describer *d)
 {
     const struct nv_model *model = d->model;
-    int64_t window = nv_layer_window(model, d->layer);
     double heads = (double)model->heads / d->tp;
     struct nv_attention shape = {
         .batch = d->batch.sequences,
@@ -20,7 +29,7 @@ static struct nv_attention attention_shape(const struct nv_describer *d)
         .visible = nv_layer_mean_keys(model, d->layer, d->batch.keys) / d->batch.keys,
         .paged = d->job->mode == NV_INFERENCE};
     if (d->batch.decoding) {
-        shape.keys = window > 0 ? fmin(shape.keys, (double)window) : shape.keys;
+        shape.keys = keys_in_reach(d);
         shape.visible = 1;
     }
     return shape;
@@ -58,7 +67,8 @@ static void describe_indexer(struct nv_describer *d, struct nv_attention shape, 
                                   .keys = d->batch.keys / (double)d->job->cp,
                                   .qk_dim = dim,
                                   .visible = d->batch.decoding ? 1 : 0.5};
-    nv_add_module(d, (struct nv_module){.name = "indexer", .kind = NV_ATTENTION, .attention = shape});
+    nv_add_module(d, (struct nv_module){
+                         .name = "indexer", .kind = NV_ATTENTION, .attention = shape, .always_fused = true});
 }
 
 /* Queries and keys are made small, normed, and blown up again for each head. */

@@ -174,9 +174,7 @@ static void emit_quantise(struct emitter *e, double columns, bool sharded)
 {
     const struct nv_job *job = e->job;
     const struct nv_linear *linear = &e->module->linear;
-    /* Fused experts quantise what one GEMM hands to the next as they write it. */
-    bool fused = linear->experts && job->fused_experts && columns != (double)job->llm.hidden;
-    if (!nv_precision_is_quantised(linear->precision) || fused)
+    if (!nv_precision_is_quantised(linear->precision))
         return;
     double values = linear->groups * linear->rows * columns / (sharded ? (double)job->tp : 1);
     int copies = job->mode == NV_TRAIN ? nv_training_copies(&job->device, linear->precision) : 1;
@@ -197,7 +195,8 @@ static void emit_linear_forward(struct emitter *e)
     struct nv_kernel gemm = linear_gemm(
         e, "",
         (struct nv_gemm){.m = linear->rows, .n = linear->out, .k = linear->in, .sparse = linear->sparse});
-    emit_quantise(e, linear->in, gathers(e, NV_BY_COLUMNS));
+    if (!linear->input_is_quantised)
+        emit_quantise(e, linear->in, gathers(e, NV_BY_COLUMNS));
     if (gathers(e, NV_BY_COLUMNS))
         emit_gather_then(e, gemm, linear->in);
     else if (is_split(e, NV_BY_ROWS))
@@ -227,7 +226,8 @@ static void emit_linear_backward(struct emitter *e, enum nv_pass pass)
             emit(e, weight);
         return;
     }
-    emit_quantise(e, linear->out, gathers(e, NV_BY_ROWS));
+    if (!linear->gradient_is_quantised)
+        emit_quantise(e, linear->out, gathers(e, NV_BY_ROWS));
     if (gathers(e, NV_BY_ROWS))
         emit_gather_then(e, input, linear->out);
     else if (is_split(e, NV_BY_COLUMNS) && pass == NV_PASS_INPUT_GRADIENT)
@@ -364,7 +364,7 @@ static void emit_module(struct emitter *e, const struct nv_module *module, enum 
         emit_pointwise(e, backward);
     else if (module->kind == NV_EXCHANGE)
         emit_exchange(e, backward);
-    else if (e->job->flash_attention)
+    else if (e->job->flash_attention || module->always_fused)
         emit_fused_attention(e, backward);
     else
         emit_unfused_attention(e, backward);

@@ -43,6 +43,11 @@ static void describe_expert_bias(struct nv_describer *d, double rows)
     bias->pointwise.slowdown = d->job->constants.unfused_slowdown;
 }
 
+static bool dispatches_plainly(const struct nv_job *job)
+{
+    return job->dispatcher == NV_ALLTOALL || job->ep == 1;
+}
+
 /* The experts' own GEMMs, over `rows` copies of tokens. With few tokens, some experts get none and their
  * weights are not read. */
 static void describe_expert_mlps(struct nv_describer *d, double rows)
@@ -57,7 +62,8 @@ static void describe_expert_mlps(struct nv_describer *d, double rows)
     linear.experts = true;
     linear.groups = fmax(1, round(own_experts * busy_share));
     linear.rows = fmax(1, rows / linear.groups);
-    nv_add_linear(d, "expert_fc1", linear)->host_waits = job->dispatcher != NV_ALLTOALL;
+    linear.gradient_is_quantised = job->fused_experts;
+    nv_add_linear(d, "expert_fc1", linear)->host_waits = !dispatches_plainly(job);
     struct nv_module *activation = add_activation(d, "expert_act", rows * own_ffn);
     activation->rerun_by |= NV_REDO_MOE_ACT;
     if (job->fused_experts) {
@@ -66,6 +72,8 @@ static void describe_expert_mlps(struct nv_describer *d, double rows)
     }
     linear.in = own_ffn;
     linear.out = d->hidden;
+    linear.input_is_quantised = job->fused_experts;
+    linear.gradient_is_quantised = false;
     nv_add_linear(d, "expert_fc2", linear)->freed_by |= NV_REDO_MOE_ACT;
     describe_expert_bias(d, rows);
 }
@@ -86,7 +94,7 @@ static void describe_routed_experts(struct nv_describer *d, double tokens)
     double copies = tokens * (double)d->model->top_k;
     double received = copies * nv_job_expert_load(job, d->batch.busiest_experts);
     double rows = received * (double)job->etp;
-    bool plain = job->dispatcher == NV_ALLTOALL || job->ep == 1;
+    bool plain = dispatches_plainly(job);
     bool sorts_after = plain ? job->ep * job->etp > 1 && d->model->experts > job->ep
                              : job->dispatcher == NV_DEEPEP || !job->fused_experts;
     enum nv_collective collective = plain ? NV_ALL_TO_ALL : NV_DISPATCH;

@@ -372,7 +372,8 @@ static double least_step_s(struct nv_outline *outline, const struct nv_seat **se
     return step_s;
 }
 
-/* The group that is prefilled last must still go through every stage for each later token. */
+/* The group that is prefilled last must still go through every stage for each later token. Contexts only
+ * grow, unless they start again with each chunk. */
 static double decoding_s(const struct nv_job *job, const struct nv_seat **seats)
 {
     struct nv_arena scratch = {0};
@@ -380,7 +381,7 @@ static double decoding_s(const struct nv_job *job, const struct nv_seat **seats)
         &scratch, job,
         (struct nv_batch){.sequences = (double)(job->micro_batch * job->microbatches) / nv_decode_groups(job),
                           .queries = 1,
-                          .keys = (double)job->seq_len + 1,
+                          .keys = job->llm.chunked_window ? 1 : (double)job->seq_len + 1,
                           .decoding = true});
     double token_s = 0;
     for (int stage = 0; stage < job->pp; stage++) {

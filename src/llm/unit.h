@@ -25,6 +25,7 @@ struct nv_linear {
     enum nv_precision precision;
     enum nv_split split;
     bool experts, sparse;
+    bool input_is_quantised, gradient_is_quantised; /* already, by the fused kernel that wrote it */
 };
 
 struct nv_pointwise {
@@ -53,6 +54,7 @@ struct nv_module {
     unsigned freed_by;  /* and those that drop what it saved */
     bool dynamic;       /* its shapes depend on the routing, so that partial CUDA graphs leave it out */
     bool host_waits;    /* the host needs the routing before it can launch this */
+    bool always_fused;  /* attention that flash_attention has no say in */
 };
 
 /* Of dense weights or of experts, before ZeRO shards them. */

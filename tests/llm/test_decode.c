@@ -64,6 +64,58 @@ static void a_batch_that_the_stages_do_not_divide_still_fills_them(void **state)
     assert_at_least(test_result(JOB "gpus=4 pp=4 global_batch=64").time_per_token_s * 1.02, uneven_s);
 }
 
+/* FP32 uses no tensor cores, so one row is not padded to their tiles. */
+static void fp32_decodes_at_the_pace_of_hbm(void **state)
+{
+    (void)state;
+    assert_at_least(2 * test_result(JOB).time_per_token_s,
+                    test_result(JOB "precision=fp32").time_per_token_s);
+}
+
+/* For shapes that no preset has. */
+static struct nv_result reshaped(const char *job, void (*reshape)(struct nv_model *))
+{
+    struct nv_settings settings = test_settings("%s ignore_oom=on", job);
+    struct nv_run run;
+    nv_run_open(&run, test_catalog(), &settings);
+    assert_true(nv_run_resolve(&run));
+    reshape(&run.job.llm);
+    assert_true(nv_run_build(&run) && nv_run_finish(&run, (struct nv_sim_options){0}));
+    struct nv_result result = run.result;
+    nv_run_close(&run);
+    return result;
+}
+
+static void cut_into_chunks(struct nv_model *model)
+{
+    model->window = 4096;
+    model->chunked_window = true;
+}
+
+static void a_token_reads_only_its_own_chunk_of_the_cache(void **state)
+{
+    (void)state;
+    for (int prompt = 4096 + 100; prompt < 8192; prompt += 3000)
+        assert_close(reshaped(test_text(JOB "global_batch=16 seq_len=%d ideal=on", prompt), cut_into_chunks)
+                         .time_per_token_s,
+                     test_result(JOB "global_batch=16 seq_len=%d ideal=on", prompt - 4096).time_per_token_s,
+                     1e-9);
+}
+
+static void add_indexer(struct nv_model *model)
+{
+    model->index_heads = 64;
+    model->index_dim = 128;
+    model->index_top_k = 2048;
+}
+
+static void an_indexer_goes_with_unfused_attention(void **state)
+{
+    (void)state;
+    const char *job = JOB "model=deepseek-v3 layers=2 flash_attention=off";
+    assert_true(reshaped(job, add_indexer).ttft_s > test_result("%s", job).ttft_s);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -71,6 +123,9 @@ int main(void)
         cmocka_unit_test(faster_hbm_speeds_decode_and_hardly_prefill),
         cmocka_unit_test(the_first_token_takes_the_prompts_flops),
         cmocka_unit_test(one_token_reads_only_its_own_experts),
-        cmocka_unit_test(a_batch_that_the_stages_do_not_divide_still_fills_them)};
+        cmocka_unit_test(a_batch_that_the_stages_do_not_divide_still_fills_them),
+        cmocka_unit_test(fp32_decodes_at_the_pace_of_hbm),
+        cmocka_unit_test(a_token_reads_only_its_own_chunk_of_the_cache),
+        cmocka_unit_test(an_indexer_goes_with_unfused_attention)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

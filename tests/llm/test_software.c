@@ -112,6 +112,23 @@ static void pairing_microbatches_costs_the_host_at_each_exchange(void **state)
     }
 }
 
+/* In gpt-oss an expert is as wide as the model. Of each token, 4 layers quantise the inputs and the output
+ * gradients of qkv and proj, and for each of its 4 experts the input and the last gradient. */
+static void fused_experts_quantise_only_what_enters_them(void **state)
+{
+    (void)state;
+    double values = 4 * 4096.0 * ((2880 + 5120) + (4096 + 2880) + 4 * 2 * 2880);
+    assert_close(added_s(EXPERTS "precision=fp8 fused_experts=on dp_overlap=off", "quantise_slowdown", 2),
+                 values * (2 + 1) / 7700e9, 1e-6);
+}
+
+static void without_an_expert_group_the_dispatcher_changes_nothing(void **state)
+{
+    (void)state;
+    const char *job = "model=mixtral-8x7b layers=2 gpus=1";
+    assert_true(test_result("%s dispatcher=deepep", job).step_time_s == test_result("%s", job).step_time_s);
+}
+
 static double throttled_s(const char *job, double regain)
 {
     return with_both(job, "sustained_clock", 0.8, "expert_clock_regain", regain).step_time_s;
@@ -166,6 +183,8 @@ int main(void)
         cmocka_unit_test(the_host_holds_up_each_step_once),
         cmocka_unit_test(a_loop_over_experts_pays_for_all_but_the_first),
         cmocka_unit_test(pairing_microbatches_costs_the_host_at_each_exchange),
+        cmocka_unit_test(fused_experts_quantise_only_what_enters_them),
+        cmocka_unit_test(without_an_expert_group_the_dispatcher_changes_nothing),
         cmocka_unit_test(training_experts_regains_at_most_the_burst_rate),
         cmocka_unit_test(training_alone_gains_on_4_bit_gemms),
         cmocka_unit_test(checkpointing_by_operation_lies_between_none_and_full),
