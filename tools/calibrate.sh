@@ -8,16 +8,14 @@
 set -euo pipefail
 
 steps=(constants figures)
-case "${1:-}" in
---constants | --figures)
+if [[ ${1:-} == --constants || ${1:-} == --figures ]]; then
     steps=("${1#--}")
     shift
-    ;;
--*)
-    sed -n '2,7s/^# \?//p' "$0"
+fi
+if [[ $# -gt 1 || ${1:-} == -* ]]; then
+    sed -n '2,7s/^# \?//p' "$0" >&2
     exit 2
-    ;;
-esac
+fi
 root=$(cd "$(dirname "$0")/.." && pwd)
 measured=$(realpath -m "${1:-$root/../shared/measured}")
 timings=("$measured"/{gemms,attention,collectives}.csv)

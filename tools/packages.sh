@@ -7,7 +7,7 @@ list=$(dirname "$0")/packages.txt
 wanted=()
 for use in "$@"; do
   if ! grep -q "^$use " "$list"; then
-    echo "$list has no packages for '$use'; try build, test, lint or system" >&2
+    echo "$list has no packages for '$use'; try one of: $(grep -o '^[a-z]\+' "$list" | sort -u | xargs)" >&2
     exit 2
   fi
   mapfile -t -O "${#wanted[@]}" wanted < <(sed -n "s/^$use //p" "$list" | tr ' ' '\n')

@@ -30,3 +30,11 @@ def test_each_row_is_a_valid_job(nvlsim, root, study):
     path = root / "results" / f"{study}.csv"
     rows = nvlsim.rows("sweep --dry-run", path)
     assert [row["dp"] for row in rows] == [row["dp"] for row in nvlsim.table(path)]
+
+
+@pytest.mark.parametrize("script, option", [("calibrate.sh", "--figures"), ("results.sh", "--studies")])
+def test_a_misplaced_option_is_refused_before_anything_is_rewritten(root, tmp_path, script, option):
+    (tmp_path / "tools").mkdir()
+    copy = shutil.copy(root / "tools" / script, tmp_path / "tools")
+    done = subprocess.run(["bash", copy, "measured", option], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and f"tools/{script} [" in done.stderr
