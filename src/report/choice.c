@@ -13,14 +13,18 @@ static const char *unless(const char *unsaid, const char *setting, const char *w
 
 const char *nv_describe_work(struct nv_arena *arena, const struct nv_job *job, const char *unsaid)
 {
-    const char *precision = nv_field_format(arena, nv_setting_field("precision"), job);
+    bool by_layer = job->layer_precision && job->precision != NV_PRECISION_AUTO;
+    const char *precision_setting = by_layer ? "layer_precision" : "precision";
+    const char *precision = nv_field_format(arena, nv_setting_field(precision_setting), job);
     const char *gpus = nv_format_grouped(arena, (double)job->gpus);
     const char *batch = nv_format_grouped(arena, (double)job->global_batch);
     const char *length = nv_format_grouped(arena, (double)job->seq_len);
     return nv_sprintf(arena, "%s%s%s on %sGPUs%s, %ssequences%s",
                       unless(unsaid, "model", nv_sprintf(arena, "%s, ", job->llm.name)),
-                      job->mode == NV_TRAIN ? "training" : "inference",
-                      unless(unsaid, "precision", nv_sprintf(arena, " in %s", precision)),
+                      unsaid && strcmp(unsaid, "mode") == 0 ? "running"
+                      : job->mode == NV_TRAIN               ? "training"
+                                                            : "inference",
+                      unless(unsaid, precision_setting, nv_sprintf(arena, " in %s", precision)),
                       unless(unsaid, "gpus", nv_sprintf(arena, "%s ", gpus)),
                       unless(unsaid, "platform", nv_sprintf(arena, " of %s", job->platform)),
                       unless(unsaid, "global_batch", nv_sprintf(arena, "%s ", batch)),

@@ -42,7 +42,9 @@ def test_the_winner_is_reproduced_by_its_command_its_row_and_layout_auto(nvlsim)
     (best,) = nvlsim.table("best.csv")
     assert best["tp"] == "2" and all(best[name] for name in ["pp", "cp", "vpp", "micro_batch", "zero", "recompute"])
     assert nvlsim.row("run best.csv") == best
-    command = shlex.split(nvlsim(f"search {job}").stdout.splitlines()[-1])
+    heading, *_, last = nvlsim(f"search {job}").stdout.splitlines()
+    assert "training in bf16*2+fp8*2 on" in heading
+    command = shlex.split(last)
     assert command[0] == "nvlsim" and nvlsim.row("", *command[1:]) == best
     assert times([nvlsim.row(f"run {job} --layout auto")]) == times([best])
 
