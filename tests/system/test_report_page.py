@@ -143,6 +143,16 @@ def test_the_timeline_holds_every_row(page, nvlsim):
         [float(row[column]) for row in rows for column in ("start_s", "end_s")], abs=1e-9)
 
 
+def test_gaps_too_short_to_see_are_drawn_as_idle(page, nvlsim):
+    page.open("run --model llama3-8b --gpus 1 --global-batch 8 --seq-len 128 --recompute full")
+    (row,) = nvlsim.table("out/summary.csv")
+    busy = (float(row["compute_s"]) + float(row["optimizer_s"])) / float(row["step_time_s"])
+    inked = page.script("const canvas = byId('timeline-canvas'), left = Number(canvas.dataset.left);"
+                        "const { data } = canvas.getContext('2d').getImageData(left, 2, canvas.width - left - 8, 32);"
+                        "return data.reduce((sum, value, i) => sum + (i % 4 === 3) * value / 255, 0) * 4 / data.length")
+    assert busy < 0.7 and inked == pytest.approx(busy, abs=0.05)
+
+
 def test_dragging_zooms_to_a_kernel_and_hovering_names_it(page, nvlsim, browser):
     page.open(f"run {SMALL}")
     rows = [row for row in nvlsim.table("out/timeline.csv") if row["rank"] == "0" and row["stream"] == "compute"
@@ -233,6 +243,11 @@ def test_a_comparison_says_which_system_the_job_does_not_fit(page, gpus):
 def test_a_comparison_that_ignores_memory_says_where_the_job_does_not_fit(page):
     page.open("compare --model llama3-8b --global-batch 8 --layout fixed --ignore-oom --platform dgx-h100 --gpus 1,8")
     assert page.find("answer").text.endswith("but the job does not fit with 1 GPU")
+
+
+def test_a_compared_size_has_its_unit(page):
+    page.open("compare --model llama3-8b --layers 2 --gpus 4 --layout fixed --pool-capacity 4TB,8TB")
+    assert page.find("answer").text.startswith("pool of 8.00 TB is")
 
 
 def test_names_from_files_stay_text(page, nvlsim):

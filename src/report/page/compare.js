@@ -13,6 +13,7 @@
   function nameOf(row) {
     const value = row[data.setting] ?? setting(row, data.setting);
     if (data.setting === "domain_size") return `domain of ${value}`;
+    if (data.setting === "pool_capacity") return `pool of ${bytes(Number(value))}`;
     if (data.setting === "gpus") return counted(Number(value), "GPU");
     return ["platform", "gpu", "model", "stack"].includes(data.setting) ? fileName(value) : `${data.setting} ${value}`;
   }

@@ -39,6 +39,9 @@ function readLane({ set, name, stream, count, slices }) {
 
 const colourOf = (lane, i) => lane.sort[i].shades[Math.max(0, lane.microbatch[i]) % SHADES.length];
 
+// A run hides gaps too short to see, so it is only as tall as the share of its pixels that is busy; but never nothing.
+const busyShare = (busy, width) => Math.max(0.1, Math.min(1, busy / Math.max(1, width)));
+
 // The runs of like slices that no pixel's gap divides, with their edges and busy time in pixels. `view` has the
 // times `from` and `to`, and the pixels `left` and `scale` per second.
 function* runsOf(lane, view) {
@@ -95,7 +98,7 @@ function drawSlices(pen, lane, view, first, last, y, height) {
 
 function drawMicrobatch(pen, microbatch, colour, left, right, y, height) {
   const label = String(microbatch);
-  if (microbatch < 0 || height < 12 || right - left <= 7 * label.length + 2) return;
+  if (microbatch < 0 || height < 10 || right - left <= 7 * label.length + 2) return;
   drawText(pen, inkOn(colour), "center", label, (left + right) / 2, y + height / 2 + 0.5);
 }
 
@@ -112,13 +115,15 @@ function drawBands(pen, lane, cluster, y, height) {
   const total = cluster.reduce((sum, run) => sum + run.busy, 0);
   if (bands.size === 1 && cluster.length < right - left) return false;
   let above = -1;
+  y += height * (1 - busyShare(total, right - left));
+  height *= busyShare(total, right - left);
   for (const band of Object.keys(KINDS).map((kind) => bands.get(kind)).filter(Boolean)) {
     const colour = band.mixed ? lane.sort[band.first].shades[2] : colourOf(lane, band.first);
     const tall = height * (total > 0 ? band.busy / total : 1 / bands.size);
     drawBox(pen, colour, left, y, Math.max(right - left + 0.5, 0.7), tall);
     const microbatch = lane.microbatch[band.first];
     if (!band.mixed && microbatch !== above) drawMicrobatch(pen, microbatch, colour, left, right, y, tall);
-    above = tall >= 12 ? microbatch : -1;
+    above = tall >= 10 ? microbatch : -1;
     y += tall;
   }
   return true;
@@ -129,6 +134,10 @@ function drawRun(pen, lane, view, { first, last, left, right, busy }, y, height)
   const computes = lane.sort[first].kind === "compute";
   const colour = colourOf(lane, first);
   const width = right - left;
+  if (computes) {
+    y += height * (1 - busyShare(busy, width));
+    height *= busyShare(busy, width);
+  }
   pen.globalAlpha = computes ? 1 : Math.min(1, (width < 1 ? 0.5 : 0.3) + 0.7 * busy / Math.max(1, width));
   drawBox(pen, colour, left, y, Math.max(computes ? width + 0.3 : width, 0.7), height);
   pen.globalAlpha = 1;

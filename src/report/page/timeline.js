@@ -187,7 +187,7 @@
       byId("timeline-legend").append(element("span", "faint", "Shades and numbers are microbatches"));
     }
     byId("timeline-note").textContent = [
-      "Kinds that alternate faster than the zoom shows are stacked by their share.",
+      "Kinds that alternate faster than the zoom shows are stacked by their share, with idle time on top.",
       ranks.length < data.ranks.written &&
         `${ranks.length} of the ${whole(data.ranks.written)} ranks in timeline.csv are shown.`,
       ranks.some((rank) => rank.represents > 1) && "A rank also stands for those identical to it.",
