@@ -120,8 +120,38 @@ def test_the_timeline_and_memory_plots_draw_the_run():
         plots.timeline("out", ranks=[1])
     top = plots.memory("out").collections[-1].get_paths()[0].vertices[:, 1].max()
     assert top == pytest.approx(row["peak_memory_gib"])
-    row = module.run(**TINY, steps=2, output="out").iloc[0]
-    assert plots.memory("out").get_xlim()[1] == pytest.approx(2e3 * row["step_time_s"], rel=1e-3)
+    for settings, steps in [(dict(steps=2), 2), (dict(mode="inference", output_len=4), 1)]:
+        row = module.run(**TINY, **settings, output="out").iloc[0]
+        assert plots.memory("out").get_xlim()[1] == pytest.approx(steps * 1e3 * row["step_time_s"], rel=1e-3)
+
+
+def test_the_timeline_draws_gaps_too_short_to_see_as_idle():
+    row = module.run(**dict(TINY, layers=32, gpus=1, seq_len=128), recompute="full", output="out").iloc[0]
+    busy = (row["compute_s"] + row["optimizer_s"]) / row["step_time_s"]
+    ax = plots.timeline("out")
+    area = sum(path.get_extents().size.prod() for path in ax.collections[0].get_paths())
+    assert busy < 0.7 and area / (0.7 * ax.get_xlim()[1]) == pytest.approx(busy, rel=1e-3)
+
+
+def test_rows_are_named_by_what_was_compared_and_not_by_the_layouts_found():
+    def names(rows):
+        return [label.get_text() for label in plots.breakdown(rows).get_yticklabels()]
+
+    rows = module.compare(**TINY, tp=1, pp=1, cp=1, platform="nvlink5-pool", pool_capacity=["64GB", "400GB"])
+    assert rows["micro_batch"].nunique() == 2 and names(rows) == ["pool of 64 GB", "pool of 400 GB"]
+    assert names(rows.filter(regex="^(?!resolved_)")) == names(rows)
+    jobs = pandas.DataFrame([dict(TINY, tp=1, micro_batch=1), dict(TINY, tp=2, micro_batch=2)])
+    assert names(module.sweep(jobs)) == ["tp 1, micro_batch 1", "tp 2, micro_batch 2"]
+
+
+def test_figures_of_a_job_that_does_not_fit_are_marked():
+    rows = module.compare(model="llama3-8b", global_batch=8, layout="fixed", ignore_oom=True, platform="dgx-h100",
+                          gpus=[1, 8])
+    assert rows["fits"].tolist() == [0, 1]
+    for ax in plots.breakdown(rows), plots.heatmap(rows, "gpus"):
+        assert sum("does not fit" in text for text in texts(ax)) == 1
+    assert ["fit" in label.get_text() for label in plots.gain(rows).get_yticklabels()] == [True] + [False] * 6
+    assert plots.scaling(rows).collections[0].get_offsets().tolist() == [[1, rows["tokens_per_s_per_gpu"][0]]]
 
 
 def test_the_breakdown_and_the_waterfall_add_up():

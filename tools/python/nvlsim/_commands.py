@@ -61,7 +61,7 @@ def _table(jobs: pandas.DataFrame | pandas.Series) -> str:
     if isinstance(jobs, pandas.Series):
         return jobs.to_frame().T.to_csv(index=False)
     named = [name for name in jobs.index.names if name is not None and name not in jobs]
-    return (jobs.reset_index(named) if named else jobs).to_csv(index=False)
+    return (jobs.copy().reset_index(named) if named else jobs).to_csv(index=False)
 
 
 def _judge(done: subprocess.CompletedProcess[str]) -> None:

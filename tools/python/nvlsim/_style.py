@@ -16,6 +16,7 @@ ORANGE, RED, PINK, PLUM = "#e69f00", "#d55e00", "#cc79a7", "#4b2a75"
 BROWN, GREY, PALE, SLATE, INK = "#6b4a1e", "#9aa4b2", "#c9cfd8", "#566173", "#1b2430"
 SERIES = [BLUE, ORANGE, GREEN, PINK, PLUM, SKY, RED, BROWN, GREY]
 MARKERS = "os^DvP*X<>"
+LAYOUT = ["tp", "cp", "pp", "vpp", "ep", "etp", "micro_batch", "zero", "recompute", "used_per_domain"]
 
 TITLES = {
     "gpus": "GPUs", "gpu": "GPU", "domain_size": "GPUs in an NVLink domain", "seq_len": "Sequence length (tokens)",
@@ -51,19 +52,27 @@ def values(results: pandas.DataFrame, column: str) -> pandas.Series:
 
 
 def row_names(results: pandas.DataFrame, by: str | Sequence[str] | None) -> list[str]:
-    """Each row's values of `by`; by default, of the first settings that tell the rows apart."""
-    if by is None:
-        names = [column[len("resolved_"):] for column in results if column.startswith("resolved_")]
-        columns = ["id"] if "id" in results and results["id"].is_unique else []
-        for name in sorted(names, key=lambda name: name != "platform"):
-            given = name in results and results[name].notna().any()
-            if given and _distinct(results, [*columns, name]) > _distinct(results, columns):
-                columns.append(name)
-        columns = columns or ["platform"]
-    else:
-        columns = [by] if isinstance(by, str) else list(by)
+    """Each row's values of `by`; by default, of the settings that tell the rows apart."""
+    columns = _telling_apart(results) if by is None else [by] if isinstance(by, str) else by
     cells = [[_named(column, value) for value in values(results, column).tolist()] for column in columns]
     return [", ".join(row) for row in zip(*cells)]
+
+
+def _telling_apart(results: pandas.DataFrame) -> list[str]:
+    """A search's layout follows from the other settings, so it names rows only where they don't, and then whole."""
+    if "id" in results and results["id"].is_unique and results["id"].notna().all():
+        return ["id"]
+    # The tables of results/ have no resolved values, but their settings too come before the status.
+    before_status = list(results)[:list(results).index("status")] if "status" in results else []
+    settings = [name for name in results if f"resolved_{name}" in results] or before_status
+    given = [name for name in settings if results[name].notna().any()]
+    columns: list[str] = []
+    for name in sorted(given, key=lambda name: (name != "platform", name not in ("model", "gpus"))):
+        if name not in LAYOUT and _distinct(results, [*columns, name]) > _distinct(results, columns):
+            columns.append(name)
+    if _distinct(results, columns) < len(results):
+        columns += [name for name in LAYOUT if name in given and _distinct(results, [name]) > 1]
+    return columns or ["platform"]
 
 
 def _distinct(results: pandas.DataFrame, columns: list[str]) -> int:
@@ -75,6 +84,8 @@ def _named(column: str, value: object) -> str:
         return f"no {column}"
     if column in ("id", "model", "platform", "gpu", "precision", "stack", "schedule"):
         return text(os.path.basename(str(value).removesuffix("/config.json")))
+    if column == "pool_capacity" and isinstance(value, (int, float)):
+        return f"pool of {text(value / 1e9)} GB"
     return {"domain_size": "domain of {}", "gpus": "{} GPUs"}.get(column, column + " {}").format(text(value))
 
 

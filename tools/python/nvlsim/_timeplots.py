@@ -29,33 +29,35 @@ def _blocks(rows: pandas.DataFrame, keys: list[str], pixel_s: float) -> pandas.D
     rows = rows.sort_values("start_s", kind="stable")
     gap = rows["start_s"] - rows["end_s"].cummax().shift() >= pixel_s
     block = (gap | rows[keys].ne(rows[keys].shift()).any(axis=1)).cumsum()
-    joined = {"start_s": "min", "end_s": "max", "busy_s": "sum", **dict.fromkeys(keys, "first")}
+    joined = {"start_s": "min", "end_s": "max", "busy_s": "sum", "redone_s": "sum", **dict.fromkeys(keys, "first")}
     return rows.assign(block=block).groupby("block").agg(joined)
 
 
 def _draw_kernels(ax: Axes, rows: pandas.DataFrame, y: int, unit_s: float, pixel_s: float, numbered: bool) -> None:
+    """A block hides gaps too short to see, so it is only as tall as the share of it that is busy."""
     blocks = _blocks(rows, ["legend", "microbatch"], pixel_s)
     # Recomputation alternates with the backward pass. Where it is too short to see, it is a band under that.
-    redone = rows["legend"] == "recompute"
-    thin = blocks["legend"].eq("recompute") & (blocks["end_s"] - blocks["start_s"] < 4 * pixel_s)
-    banded = thin.sum() > blocks["legend"].eq("recompute").sum() / 2
+    redone = blocks["legend"].eq("recompute")
+    banded = (redone & (blocks["end_s"] - blocks["start_s"] < 4 * pixel_s)).sum() > redone.sum() / 2
     if banded:
-        rows = rows.assign(legend=rows["legend"].mask(redone, "backward"), busy_s=rows["busy_s"].where(redone, 0))
-        blocks = _blocks(rows, ["legend", "microbatch"], pixel_s)
-    lengths = blocks["end_s"] - blocks["start_s"]
-    colours = [style.lighter(PHASES[legend], SHADES[max(0, microbatch) % len(SHADES)])
-               for legend, microbatch in zip(blocks["legend"], blocks["microbatch"])]
-    ax.broken_barh(list(zip(blocks["start_s"] / unit_s, lengths / unit_s)), (y - 0.42, 0.7), facecolors=colours,
-                   snap=False)
-    shares = (blocks["busy_s"] / lengths).fillna(0) * banded
-    bands = [[(start, y + 0.28), (end, y + 0.28), (end, y + 0.28 - 0.7 * share), (start, y + 0.28 - 0.7 * share)]
-             for start, end, share in zip(blocks["start_s"] / unit_s, blocks["end_s"] / unit_s, shares) if share > 0]
-    ax.add_collection(PolyCollection(bands, facecolors=PHASES["recompute"], snap=False))
-    for block, length, share, colour in zip(blocks.itertuples(), lengths, shares, colours):
+        blocks = _blocks(rows.assign(legend=rows["legend"].replace("recompute", "backward")), ["legend", "microbatch"],
+                         pixel_s)
+    floor, height = y + 0.28, 0.7
+    boxes, colours = [], []
+    for block in blocks[blocks["busy_s"] > 0].itertuples():
+        start, end, length_s = block.start_s / unit_s, block.end_s / unit_s, block.end_s - block.start_s
+        scale = height / max(length_s, block.busy_s)  # a trace's streams of kernels may overlap
+        top, middle = floor - scale * block.busy_s, floor - scale * block.redone_s * banded
+        colour = style.lighter(PHASES[block.legend], SHADES[max(0, block.microbatch) % len(SHADES)])
+        for low, high, fill in [(middle, top, colour), (floor, middle, style.lighter(PHASES["recompute"], 0))]:
+            if high < low:
+                boxes.append([(start, low), (end, low), (end, high), (start, high)])
+                colours.append(fill)
         label = str(block.microbatch)
-        if numbered and block.microbatch >= 0 and length > pixel_s * (7 * len(label) + 2):
-            ax.text((block.start_s + length / 2) / unit_s, y - 0.05 - 0.35 * share, label, ha="center", va="center",
-                    fontsize=7, color=style.ink_on(colour), clip_on=True)
+        if numbered and block.microbatch >= 0 and length_s > pixel_s * (7 * len(label) + 2) and middle - top > 0.3:
+            ax.text((start + end) / 2, (top + middle) / 2 + 0.02, label, ha="center", va="center", fontsize=7,
+                    color=style.ink_on(colour), clip_on=True)
+    ax.add_collection(PolyCollection(boxes, facecolors=colours, snap=False))
 
 
 def _draw_transfers(ax: Axes, rows: pandas.DataFrame, y: int, unit_s: float, pixel_s: float) -> None:
@@ -89,6 +91,7 @@ def timeline(folder: Path, *, ranks: Iterable[int] | None = None, start_s: float
                        microbatch=rows["microbatch"].fillna(-1).astype(int),
                        start_s=rows["start_s"].clip(lower=start_s), end_s=rows["end_s"].clip(upper=end_s))
     rows["busy_s"] = rows["end_s"] - rows["start_s"]
+    rows["redone_s"] = rows["busy_s"].where(rows["legend"] == "recompute", 0)
 
     ax = style.axes_for(ax, 11, 1.1 + len(shown) * (0.42 if len(shown) <= 8 else 0.28), "x")
     inches = ax.get_position().transformed(ax.figure.transFigure - ax.figure.dpi_scale_trans)
@@ -125,7 +128,7 @@ def memory(folder: Path, *, rank: int | None = None, ax: Axes | None = None) -> 
     series = rows["category"].where(rows["location"] == "hbm", rows["location"])
     used = [name for name in CATEGORIES if name in set(series)]
     sizes = [(rows["change_bytes"].where(series == name, 0).cumsum() / 2 ** 30).tolist() for name in used]
-    end_s = max(rows["time_s"].max(), summary["step_time_s"] * (rows["step"].max() + 1))
+    end_s = summary["step_time_s"] * summary["resolved_steps"]
     unit_s, unit = style.time_unit(end_s)
 
     ax = style.axes_for(ax, 8, 3.4, "y")

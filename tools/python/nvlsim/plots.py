@@ -30,6 +30,7 @@ _PARTS = {
 _FACTORS = {"gain_gpu": "GPU speed", "gain_domain": "domain, same layout", "gain_nic": "network",
             "gain_layout": "new layout", "gain_memory": "memory"}
 _VERDICTS = {"oom": "does not fit"}
+_MISFIT = "\n(does not fit)"
 _PLAIN = FuncFormatter(lambda value, _: style.text(float(value)))
 
 
@@ -40,6 +41,11 @@ def _figure(value: float) -> str:
 def _require(column: pandas.Series, name: str) -> None:
     if not column.notna().any():
         raise ValueError(f"no row has a {name}; see the columns status and reason")
+
+
+def _misfits(results: pandas.DataFrame) -> list[bool]:
+    """With `ignore_oom`, a row has figures although it does not fit."""
+    return results["fits"].eq(0).tolist() if "fits" in results else [False] * len(results)
 
 
 def _note_right(ax: Axes, note: str, x: float, y: float, colour: str = style.INK) -> None:
@@ -55,7 +61,7 @@ def breakdown(results: pandas.DataFrame, *, by: str | Sequence[str] | None = Non
     results = results.assign(**{column: results[column].fillna(0) if column in results else 0.0 for column in _PARTS})
     used = [column for column in _PARTS if (results[column] >= 0.002 * longest).any()]
     ax = style.axes_for(ax, 9, 0.8 + max(0.45 * len(results), 0.2 * len(used)), "x")
-    for y, (_, row) in enumerate(results.iterrows()):
+    for y, ((_, row), misfit) in enumerate(zip(results.iterrows(), _misfits(results))):
         if pandas.isna(row["step_time_s"]):
             _note_right(ax, _VERDICTS.get(row["status"], row["status"]), 0, y, style.SLATE)
             continue
@@ -66,7 +72,7 @@ def breakdown(results: pandas.DataFrame, *, by: str | Sequence[str] | None = Non
                 ax.text((left + row[column] / 2) / unit_s, y, f"{row[column] / row['step_time_s']:.0%}", ha="center",
                         va="center", fontsize="small", color=style.ink_on(colour))
             left += row[column]
-        _note_right(ax, f"{_figure(row['step_time_s'] / unit_s)} {unit}", left / unit_s, y)
+        _note_right(ax, f"{_figure(row['step_time_s'] / unit_s)} {unit}" + _MISFIT * misfit, left / unit_s, y)
     ax.set_yticks(range(len(results)), style.row_names(results, by))
     ax.tick_params(axis="y", length=0)
     ax.set(xlim=(0, 1.2 * longest / unit_s), ylim=(len(results) - 0.4, -0.6), xlabel=f"Step time ({unit})")
@@ -85,12 +91,13 @@ def gain(comparison: pandas.DataFrame, *, row: int = -1, by: str | Sequence[str]
     if not isclose(speeds.iloc[row], speedup * speeds.iloc[0], rel_tol=1e-4):
         raise ValueError(f"the speed-up of {names[row]} is not over {names[0]}; give the rows of one comparison, "
                          "with its first row first")
-    bars = [(names[0], 0.0, 1.0, "1.00×", style.GREY)]
+    misfits = _misfits(comparison)
+    bars = [(names[0] + _MISFIT * misfits[0], 0.0, 1.0, "1.00×", style.GREY)]
     for column, name in _FACTORS.items():
         factor, level = comparison[column].iloc[row], bars[-1][2]
         if pandas.notna(factor):
             bars.append((name, level, level * factor, f"× {factor:.2f}", style.BLUE if factor >= 1 else style.RED))
-    bars.append((names[row], 0.0, speedup, f"{speedup:.2f}×", style.PLUM))
+    bars.append((names[row] + _MISFIT * misfits[row], 0.0, speedup, f"{speedup:.2f}×", style.PLUM))
 
     ax = style.axes_for(ax, 7, 0.7 + 0.36 * len(bars), "x")
     for y, (_, start, end, label, colour) in enumerate(bars):
@@ -109,7 +116,7 @@ def scaling(results: pandas.DataFrame, *, x: str = "gpus", y: str = "tokens_per_
             by: str | Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
     """`y` against `x`, with a curve for each value of `by`. Rows without a figure leave a gap."""
     points = pandas.DataFrame({"x": style.values(results, x).to_numpy(), "y": style.values(results, y).to_numpy(),
-                               "curve": style.row_names(results, by) if by else ""})
+                               "curve": style.row_names(results, by) if by else "", "misfit": _misfits(results)})
     _require(points["y"], y)
     if points.duplicated(["curve", "x"]).any():
         raise ValueError(f"several rows have the same {x}; name what tells them apart with by=")
@@ -118,6 +125,9 @@ def scaling(results: pandas.DataFrame, *, x: str = "gpus", y: str = "tokens_per_
                                              cycle(style.MARKERS)):
         curve = curve.sort_values("x")
         ax.plot(curve["x"], curve["y"], color=colour, marker=marker, markersize=5, label=name)
+    misfits = points[points["misfit"] & points["y"].notna()]
+    if len(misfits):
+        ax.scatter(misfits["x"], misfits["y"], 90, marker="x", color=style.INK, linewidths=1, label="does not fit")
     levels = sorted(points["x"].dropna().unique().tolist())
     if pandas.api.types.is_numeric_dtype(points["x"]):
         if levels[0] > 0 and levels[-1] >= 8 * levels[0]:
@@ -127,7 +137,7 @@ def scaling(results: pandas.DataFrame, *, x: str = "gpus", y: str = "tokens_per_
         ax.xaxis.set(major_formatter=_PLAIN, minor_locator=NullLocator())
     ax.yaxis.set_major_formatter(_PLAIN)
     ax.set(ylim=(min(0, points["y"].min()), 1.08 * points["y"].max()), xlabel=style.title(x), ylabel=style.title(y))
-    if by:
+    if by or len(misfits):
         style.legend_beside(ax)
     return ax
 
@@ -141,7 +151,8 @@ def heatmap(results: pandas.DataFrame, y: str, *, x: str = "domain_size", value:
     if cells.duplicated(["x", "y"]).any():
         raise ValueError(f"several rows have the same {x} and {y}; keep one of each")
     grid = cells.pivot(index="y", columns="x", values="value")
-    statuses = cells.pivot(index="y", columns="x", values="status").fillna("")
+    statuses = cells.assign(status=cells["status"].mask(_misfits(results), "oom")).pivot(
+        index="y", columns="x", values="status").fillna("")
     label = style.title(value)
     if relative:
         if grid.iloc[:, 0].isna().all():
@@ -159,6 +170,7 @@ def heatmap(results: pandas.DataFrame, y: str, *, x: str = "domain_size", value:
                 note, colour = "" if status == "ok" else _VERDICTS.get(status, status), style.SLATE
             else:
                 note, colour = f"{cell:.2f}×" if relative else _figure(cell), style.ink_on(image.to_rgba(cell))
+                note += _MISFIT * (status == "oom")
             ax.text(column, line, note, ha="center", va="center", fontsize="small", color=colour)
     ax.set_xticks(range(len(grid.columns)), [style.text(level) for level in grid.columns.tolist()])
     ax.set_yticks(range(len(grid)), [style.text(level) for level in grid.index.tolist()])
