@@ -56,6 +56,7 @@ With the experts' traffic hidden behind compute on both systems, DeepSeek-V3's f
 {factors}
 
 Each job has {rows.gpus[0]} GPUs and trains in 8 bits. The rows of DeepSeek-V3 use HybridEP and partial CUDA graphs.
+The break-even price passes the speed-up per owned GPU where a slower layout that uses every GPU does more for each.
 [eight_vs_72.csv](eight_vs_72.csv)"""
 
 
