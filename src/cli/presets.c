@@ -1,6 +1,9 @@
 #include "cli/presets.h"
 
+#include <math.h>
+
 #include "base/text.h"
+#include "base/units.h"
 #include "job/job.h"
 #include "job/job_file.h"
 #include "report/result.h"
@@ -13,6 +16,23 @@ bool nv_parse_preset_kind(const char *text, int *kind, struct nv_error *error)
         .choices = "platforms=platform|gpus=gpu|models=model|stacks=stack|constants=constant|workloads="
                    "workload=jobs=job|settings=setting|columns=column"};
     return nv_field_parse(&field, text, kind, error);
+}
+
+/* A copy under another name would otherwise lose what was fitted to this preset alone. */
+static void add_own_constants(struct nv_arena *arena, const struct nv_catalog *catalog, const char *name,
+                              struct nv_record *record)
+{
+    for (int i = 0; i < nv_constant_count; i++) {
+        double value = NAN;
+        for (int k = 0; k < catalog->rows[NV_CONSTANT_ROWS].count; k++) {
+            const struct nv_row *row = catalog->rows[NV_CONSTANT_ROWS].items[k];
+            if (nv_same_name(nv_cell(row, "scope"), name) &&
+                nv_same_name(nv_cell(row, "constant"), nv_constant_table[i].name))
+                value = nv_cell_number(row, "value");
+        }
+        if (!isnan(value))
+            NV_PUSH(arena, *record, {nv_constant_table[i].name, nv_format_exact(arena, value), true});
+    }
 }
 
 static bool add_preset(const struct nv_invocation *invocation, enum nv_preset_kind kind, const char *name,
@@ -147,6 +167,8 @@ struct nv_record *nv_preset_records(const struct nv_invocation *invocation, int 
             name ? (struct nv_strings){&name, 1} : nv_catalog_names(arena, invocation->catalog, kind);
         for (int i = 0; ok && i < names.count; i++)
             ok = add_preset(invocation, kind, names.items[i], &records, error);
+        if (ok && name && kind != NV_MODELS)
+            add_own_constants(arena, invocation->catalog, name, records.items);
     } else {
         if (kind == NV_SETTING_ROWS)
             add_settings(arena, &records);

@@ -155,6 +155,11 @@ static bool read_row(enum nv_preset_kind kind, const struct nv_row *row, void *o
            nv_fail_at(error, "%s:%d", row->table->path, row->line);
 }
 
+static bool is_scope(enum nv_preset_kind kind)
+{
+    return kind == NV_PLATFORMS || kind == NV_GPUS || kind == NV_STACKS;
+}
+
 /* A misspelt column would silently leave its figure at the default. */
 static bool check_columns(struct nv_arena *arena, enum nv_preset_kind kind, const struct nv_table *table,
                           struct nv_error *error)
@@ -167,7 +172,7 @@ static bool check_columns(struct nv_arena *arena, enum nv_preset_kind kind, cons
     struct nv_strings known = {0};
     for (int i = 0; i < count + NV_LENGTH(remarks); i++)
         NV_PUSH(arena, known, i < count ? fields[i].name : remarks[i - count]);
-    for (int i = 0; kind == NV_PLATFORMS && i < nv_constant_count; i++)
+    for (int i = 0; is_scope(kind) && i < nv_constant_count; i++)
         NV_PUSH(arena, known, nv_constant_table[i].name);
     for (int i = 0; i < table->columns.count; i++) {
         const char *column = table->columns.items[i];
@@ -228,22 +233,22 @@ static bool add_row(struct nv_catalog *catalog, enum nv_preset_kind kind, const 
     return true;
 }
 
-static bool add_platform_constants(struct nv_catalog *catalog, const struct nv_row *platform,
-                                   struct nv_error *error)
+static bool add_own_constants(struct nv_catalog *catalog, enum nv_preset_kind kind,
+                              const struct nv_row *preset, struct nv_error *error)
 {
     static const char *columns[] = {"constant", "scope", "value", "source"};
     for (int i = 0; i < nv_constant_count; i++) {
-        const char *value = nv_cell(platform, nv_constant_table[i].name);
-        const char *source = nv_cell(platform, "source");
+        const char *value = nv_cell(preset, nv_constant_table[i].name);
         if (!value)
             continue;
-        const char *cells[] = {nv_constant_table[i].name, nv_cell(platform, "platform"), value,
+        const char *source = nv_cell(preset, "source");
+        const char *cells[] = {nv_constant_table[i].name, nv_cell(preset, key_column(kind)), value,
                                source ? source : ""};
         struct nv_table *table = NV_NEW(catalog->arena, struct nv_table, 1);
-        *table = (struct nv_table){.path = platform->table->path, .columns = {columns, NV_LENGTH(columns)}};
+        *table = (struct nv_table){.path = preset->table->path, .columns = {columns, NV_LENGTH(columns)}};
         NV_PUSH(
             catalog->arena, table->rows,
-            {table, memcpy(nv_alloc(catalog->arena, 1, sizeof cells), cells, sizeof cells), platform->line});
+            {table, memcpy(nv_alloc(catalog->arena, 1, sizeof cells), cells, sizeof cells), preset->line});
         if (!add_row(catalog, NV_CONSTANT_ROWS, table->rows.items, error))
             return false;
     }
@@ -268,7 +273,7 @@ static bool add_table(struct nv_catalog *catalog, const struct nv_table *table, 
                          table->rows.count, MOST_CATALOG_ROWS);
     for (int i = 0; i < table->rows.count; i++)
         if (!add_row(catalog, kind, &table->rows.items[i], error) ||
-            (kind == NV_PLATFORMS && !add_platform_constants(catalog, &table->rows.items[i], error)))
+            (is_scope(kind) && !add_own_constants(catalog, kind, &table->rows.items[i], error)))
             return false;
     return true;
 }
@@ -399,12 +404,11 @@ bool nv_catalog_constants(const struct nv_catalog *catalog, const char *platform
 
 static bool names_something(const struct nv_catalog *catalog, const char *scope)
 {
-    static const enum nv_preset_kind scoping[] = {NV_PLATFORMS, NV_GPUS, NV_STACKS};
-    for (int i = 0; i < NV_LENGTH(scoping); i++) {
-        for (int k = catalog->rows[scoping[i]].count - 1; k >= 0; k--) {
-            const struct nv_row *row = catalog->rows[scoping[i]].items[k];
+    for (int kind = 0; kind < NV_PRESET_KIND_COUNT; kind++) {
+        for (int k = catalog->rows[kind].count - 1; is_scope(kind) && k >= 0; k--) {
+            const struct nv_row *row = catalog->rows[kind].items[k];
             const char *architecture = nv_cell(row, "architecture");
-            if (nv_same_name(nv_cell(row, key_column(scoping[i])), scope) ||
+            if (nv_same_name(nv_cell(row, key_column(kind)), scope) ||
                 (architecture && nv_name_starts_with(architecture, scope) &&
                  strchr(" ", architecture[strlen(scope)])))
                 return true;

@@ -51,8 +51,8 @@ const struct nv_field *nv_preset_fields(enum nv_preset_kind kind, int *count);
 
 /* The presets compiled in. NULL on error. */
 struct nv_catalog *nv_catalog_open(struct nv_arena *arena, struct nv_error *error);
-/* The header tells the kind, and every row is checked. A
- * platform's column that is named like a constant adds a row of constants with that platform as its scope. */
+/* The header tells the kind, and every row is checked. A column of a platform, a GPU or a stack that is named
+ * like a constant adds a row of constants with that preset as its scope. */
 bool nv_catalog_add_file(struct nv_catalog *catalog, const char *path, struct nv_error *error);
 
 struct nv_strings nv_catalog_names(struct nv_arena *arena, const struct nv_catalog *catalog,
