@@ -40,8 +40,10 @@ static bool add_preset(const struct nv_invocation *invocation, enum nv_preset_ki
 {
     struct nv_arena *arena = invocation->arena;
     union nv_preset preset;
-    if (kind == NV_MODELS ? !nv_catalog_model(arena, invocation->catalog, name, &preset.model, error)
-                          : !nv_catalog_get(invocation->catalog, kind, name, &preset, error))
+    struct nv_strings unwanted = {0}; /* the record shows every default that was taken */
+    if (kind == NV_MODELS
+            ? !nv_catalog_model(arena, invocation->catalog, name, &preset.model, &unwanted, error)
+            : !nv_catalog_get(invocation->catalog, kind, name, &preset, error))
         return false;
     int count;
     const struct nv_field *fields = nv_preset_fields(kind, &count);
@@ -163,6 +165,8 @@ struct nv_record *nv_preset_records(const struct nv_invocation *invocation, int 
     struct nv_records records = {NV_NEW(arena, struct nv_record, 1), 0, 1};
     bool ok = true;
     if (kind < NV_CONSTANT_ROWS) {
+        if (name && kind == NV_MODELS)
+            name = nv_model_name_from(arena, NULL, name);
         struct nv_strings names =
             name ? (struct nv_strings){&name, 1} : nv_catalog_names(arena, invocation->catalog, kind);
         for (int i = 0; ok && i < names.count; i++)

@@ -198,9 +198,9 @@ static const struct nv_row *own_model(const struct nv_catalog *catalog, const ch
 }
 
 /* A table of shapes may lack the columns for biases and routing. A row of it that has a preset's name and
- * shape is that model, and replacing the preset would only lose those. */
-static const struct nv_row *fuller_model(const struct nv_catalog *catalog, const struct nv_row *row,
-                                         const struct nv_model *model)
+ * shape is that model, so this gives the preset's row in its place. */
+static const struct nv_row *fuller_model(struct nv_arena *arena, const struct nv_catalog *catalog,
+                                         const struct nv_row *row, const struct nv_model *model)
 {
     static const char *names[] = {"qk_norm", "qkv_bias", "linear_bias", "expert_groups", "top_groups"};
     const struct nv_strings details = {names, NV_LENGTH(names)};
@@ -212,12 +212,11 @@ static const struct nv_row *fuller_model(const struct nv_catalog *catalog, const
     const struct nv_row *fuller = row;
     for (const struct nv_field *field = nv_model_fields; field < nv_model_fields + nv_model_field_count;
          field++) {
-        if (field->type == NV_FIELD_TEXT || strcmp(nv_field_format(catalog->arena, field, model),
-                                                   nv_field_format(catalog->arena, field, &preset)) == 0)
-            continue;
-        if (nv_table_has(row->table, field->name) || nv_find_name(&details, field->name) < 0)
+        if (!nv_table_has(row->table, field->name) && nv_find_name(&details, field->name) >= 0)
+            fuller = own;
+        else if (field->type != NV_FIELD_TEXT &&
+                 strcmp(nv_field_format(arena, field, model), nv_field_format(arena, field, &preset)) != 0)
             return row;
-        fuller = own;
     }
     return fuller;
 }
@@ -229,7 +228,7 @@ static bool add_row(struct nv_catalog *catalog, enum nv_preset_kind kind, const 
     if (!read_row(kind, row, &object, error))
         return false;
     NV_PUSH(catalog->arena, catalog->rows[kind],
-            kind == NV_MODELS ? fuller_model(catalog, row, &object.model) : row);
+            kind == NV_MODELS ? fuller_model(catalog->arena, catalog, row, &object.model) : row);
     return true;
 }
 
@@ -341,32 +340,78 @@ bool nv_catalog_platform_with(const struct nv_catalog *catalog, const char *gpu,
     return found;
 }
 
-bool nv_catalog_model(struct nv_arena *arena, const struct nv_catalog *catalog, const char *name,
-                      struct nv_model *model, struct nv_error *error)
+/* Of the columns that a table of shapes may lack, these two change the time of an expert model. */
+static void warn_of_missing_details(struct nv_arena *arena, const struct nv_row *row,
+                                    const struct nv_model *model, struct nv_strings *warnings)
 {
-    const char *config = nv_sprintf(arena, "%s/config.json", name);
-    bool is_file = strchr(name, '/') || strcasestr(name, ".json") || strcasestr(name, ".csv");
-    if (!is_file && !nv_path_exists(config))
-        return nv_catalog_get(catalog, NV_MODELS, name, model, error) != NULL;
-    const char *path = nv_is_folder(name) ? config : name;
-    char *text;
-    if (!nv_path_exists(name))
-        return nv_refuse(error,
-                         "%s: there is no such file or folder, and nvlsim downloads nothing; give the path "
-                         "of a config.json, or a preset that `nvlsim list models` names",
-                         name);
-    if (!nv_read_short_text(arena, path, &text, error))
-        return false;
-    if (text[strspn(text, " \t\r\n")] == '{' || strcasestr(nv_file_name(path), ".json"))
-        return nv_model_from_hf_config(arena, path, text, model, error);
+    static const struct {
+        const char *column, *taken;
+    } details[] = {{"linear_bias", "have no biases"}, {"expert_groups", "be in no groups"}};
+    for (int i = 0; i < NV_LENGTH(details); i++)
+        if (model->experts > 0 && !nv_table_has(row->table, details[i].column))
+            nv_note(
+                arena, warnings,
+                "%s has no column %s, so the experts of %s are taken to %s; that affects the time, so add "
+                "it, with 0 if that is right",
+                row->table->path, details[i].column, model->name, details[i].taken);
+}
+
+static const struct nv_row *read_model_table(struct nv_arena *arena, const struct nv_catalog *catalog,
+                                             const char *path, const char *text, struct nv_model *model,
+                                             struct nv_error *error)
+{
     const struct nv_table *table = nv_table_parse(arena, path, text, error);
     if (!table || !check_columns(arena, NV_MODELS, table, error))
-        return false;
-    if (table->rows.count != 1)
-        return nv_refuse(error,
-                         "%s: a model file has one row, not %d; load it with --catalog and name a model",
-                         path, table->rows.count);
-    return nv_model_from_row(&table->rows.items[0], model, error);
+        return NULL;
+    if (table->rows.count != 1) {
+        nv_error_set(error, NV_INVALID,
+                     "%s: a model file has one row, not %d; load it with --catalog and name a model", path,
+                     table->rows.count);
+        return NULL;
+    }
+    if (!nv_model_from_row(table->rows.items, model, error))
+        return NULL;
+    const struct nv_row *row = fuller_model(arena, catalog, table->rows.items, model);
+    return nv_model_from_row(row, model, error) ? row : NULL;
+}
+
+static bool looks_like_file(const char *name)
+{
+    return strchr(name, '/') || strcasestr(name, ".json") || strcasestr(name, ".csv");
+}
+
+/* A preset keeps its name beside a folder of results that has it too. */
+const char *nv_model_name_from(struct nv_arena *arena, const char *file, const char *text)
+{
+    const char *path = nv_path_from(arena, file, text);
+    return nv_path_exists(looks_like_file(text) ? path : nv_sprintf(arena, "%s/config.json", path)) ? path
+                                                                                                    : text;
+}
+
+bool nv_catalog_model(struct nv_arena *arena, const struct nv_catalog *catalog, const char *name,
+                      struct nv_model *model, struct nv_strings *warnings, struct nv_error *error)
+{
+    const struct nv_row *row;
+    if (name[0] == '/' && nv_path_exists(name)) {
+        const char *path = nv_is_folder(name) ? nv_sprintf(arena, "%s/config.json", name) : name;
+        char *text;
+        if (!nv_read_short_text(arena, path, &text, error))
+            return false;
+        if (text[strspn(text, " \t\r\n")] == '{' || strcasestr(nv_file_name(path), ".json"))
+            return nv_model_from_hf_config(arena, path, text, model, error);
+        row = read_model_table(arena, catalog, path, text, model, error);
+    } else {
+        row = nv_catalog_get(catalog, NV_MODELS, name, model, error);
+        if (!row && looks_like_file(name))
+            return nv_refuse(
+                error,
+                "%s: there is no such file or folder, and nvlsim downloads nothing; give the path "
+                "of a config.json, or a preset that `nvlsim list models` names",
+                name);
+    }
+    if (row)
+        warn_of_missing_details(arena, row, model, warnings);
+    return row != NULL;
 }
 
 bool nv_catalog_constants(const struct nv_catalog *catalog, const char *platform, const struct nv_gpu *gpu,

@@ -63,9 +63,12 @@ const struct nv_row *nv_catalog_get(const struct nv_catalog *catalog, enum nv_pr
 /* Reads the first platform that has this GPU. False when there is none. */
 bool nv_catalog_platform_with(const struct nv_catalog *catalog, const char *gpu,
                               struct nv_platform *platform);
-/* A preset, a config.json or its folder, or a one-row model CSV. */
+/* A model as it is written in `file` (NULL for a flag): the absolute path if that names a config.json, its
+ * folder or a one-row model CSV, and else `text`, which is then a preset's name. */
+const char *nv_model_name_from(struct nv_arena *arena, const char *file, const char *text);
+/* `name` is one that nv_model_name_from gave. */
 bool nv_catalog_model(struct nv_arena *arena, const struct nv_catalog *catalog, const char *name,
-                      struct nv_model *model, struct nv_error *error);
+                      struct nv_model *model, struct nv_strings *warnings, struct nv_error *error);
 
 /* A row of a constants catalogue. */
 struct nv_constant_row {

@@ -138,7 +138,8 @@ static bool resolve_model(const struct nv_resolver *resolver, const struct nv_ca
     if (!job->model && !job->megatron)
         return nv_refuse(resolver->error, "no model is given; add --model with a config.json or a preset, "
                                           "which `nvlsim list models` names");
-    if (!job->megatron && !nv_catalog_model(resolver->arena, catalog, job->model, &job->llm, resolver->error))
+    if (!job->megatron &&
+        !nv_catalog_model(resolver->arena, catalog, job->model, &job->llm, &job->warnings, resolver->error))
         return false;
     if (job->layers == 0)
         job->layers = job->llm.layers;
@@ -154,7 +155,8 @@ static bool read_script(struct nv_resolver *resolver, const struct nv_catalog *c
     const char *path = nv_settings_get(resolver->settings, "megatron");
     const char *model = nv_settings_get(resolver->settings, "model");
     char *text;
-    if ((model && !nv_catalog_model(resolver->arena, catalog, model, &job->llm, resolver->error)) ||
+    if ((model &&
+         !nv_catalog_model(resolver->arena, catalog, model, &job->llm, &job->warnings, resolver->error)) ||
         !nv_read_short_text(resolver->arena, path, &text, resolver->error) ||
         !nv_read_megatron(resolver->arena, path, text, resolver->settings, model ? &job->llm : NULL, script,
                           &job->warnings, resolver->error))

@@ -1,7 +1,6 @@
 #include "job/settings.h"
 
 #include <assert.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -218,23 +217,12 @@ bool nv_settings_say(const struct nv_settings *settings, const char *name, const
     return given && nv_same_name(given, word);
 }
 
-/* A model may be a preset's name, even beside a folder of results with that name. */
-static bool names_a_preset(struct nv_arena *arena, const char *text, const char *path)
-{
-    if (strchr(text, '/') || strcasestr(text, ".json") || strcasestr(text, ".csv"))
-        return false;
-    return !nv_path_exists(nv_sprintf(arena, "%s/config.json", path));
-}
-
 void nv_settings_give(struct nv_arena *arena, struct nv_settings *settings, int index, const char *text,
                       const char *file)
 {
     const struct nv_field *field = &nv_setting_table[index].field;
-    if (text && text[0] != '\0' && field->type == NV_FIELD_PATH) {
-        const char *path = nv_path_from(arena, file, text);
-        if (field->offset != offsetof(J, model) || !names_a_preset(arena, text, path))
-            text = path;
-    }
+    if (text && text[0] != '\0' && field->type == NV_FIELD_PATH)
+        text = (field->offset == offsetof(J, model) ? nv_model_name_from : nv_path_from)(arena, file, text);
     nv_settings_set(settings, field->name, text);
 }
 

@@ -1,6 +1,9 @@
 """Catalogues and model files give what their presets do."""
 
 import csv
+import re
+import shutil
+from pathlib import Path
 
 import pytest
 from conftest import Program
@@ -19,3 +22,45 @@ def test_a_renamed_copy_keeps_the_constants_fitted_to_its_preset(nvlsim: Program
     save(nvlsim, "copy.csv", nvlsim.row(f"show {kind} {name} --catalog fit.csv") | {kind: "mine"})
     original = nvlsim.row(f"{JOB} --catalog fit.csv --{kind} {name}")
     assert nvlsim.row(f"{JOB} --catalog copy.csv --{kind} mine")["step_time_s"] == original["step_time_s"]
+
+
+def shape_of(nvlsim: Program, name: str) -> dict[str, str]:
+    details = ("qk_norm", "qkv_bias", "linear_bias", "expert_groups", "top_groups")
+    return {column: cell for column, cell in nvlsim.row(f"show model {name}").items() if column not in details}
+
+
+@pytest.mark.parametrize("name", ["gpt-oss-120b", "mixtral-8x7b"])
+@pytest.mark.parametrize("flags", ["--model shape.csv", "--catalog shape.csv"])
+def test_a_presets_shape_is_that_preset(nvlsim: Program, name: str, flags: str) -> None:
+    save(nvlsim, "shape.csv", shape_of(nvlsim, name))
+    job = f"run --layers 2 --gpus 2 --ep 2 --model {name}"
+    done = nvlsim(f"{job} {flags}")
+    assert (done.stdout, done.stderr) == (nvlsim(job).stdout, "")
+
+
+@pytest.mark.parametrize("flags", ["--model new.csv", "--catalog new.csv --model new"])
+@pytest.mark.parametrize("name, columns, missing", [
+    ("gpt-oss-120b", {}, ["linear_bias", "expert_groups"]),
+    ("gpt-oss-120b", {"linear_bias": "0"}, ["expert_groups"]),
+    ("llama3-8b", {}, []),
+])
+def test_experts_of_unstated_biases_or_groups_are_warned_of(
+        nvlsim: Program, flags: str, name: str, columns: dict[str, str], missing: list[str]) -> None:
+    save(nvlsim, "new.csv", shape_of(nvlsim, name) | {"name": "new"} | columns)
+    assert re.findall(r"has no column (\w+)", nvlsim(f"run --layers 2 --gpus 2 {flags}").stderr) == missing
+
+
+@pytest.mark.parametrize("name", ["meta-llama/Llama-3-8B", "llama.json"])
+def test_a_models_name_may_look_like_a_path(nvlsim: Program, name: str) -> None:
+    save(nvlsim, "models.csv", nvlsim.row("show model llama3-8b") | {"name": name})
+    (nvlsim.folder / "jobs").mkdir()
+    save(nvlsim, "jobs/job.csv", {"model": name, "layers": "2", "gpus": "2"})
+    assert nvlsim.rows("list models --catalog models.csv")[-1]["name"] == name
+    assert nvlsim.row("run jobs/job.csv --catalog models.csv")["step_time_s"] == nvlsim.row(JOB)["step_time_s"]
+
+
+def test_a_job_files_model_is_not_looked_for_in_the_working_folder(nvlsim: Program, root: Path) -> None:
+    expected = nvlsim.row("run llama3-8b --layers 2")["params"]
+    shutil.copytree(root / "tests/golden/files/my-llama", nvlsim.folder / "llama3-8b")
+    assert nvlsim.row("run llama3-8b --layers 2")["params"] == expected
+    assert nvlsim.row(JOB)["params"] != expected
