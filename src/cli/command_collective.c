@@ -50,9 +50,12 @@ static bool run_command(struct nv_invocation *invocation, struct nv_error *error
     struct nv_run run;
     nv_run_open(&run, invocation->catalog, &invocation->settings);
     bool ok = nv_run_resolve_system(&run) && nv_time_collectives(&run, collective, sizes, count, timings);
-    if (ok)
+    if (ok) {
+        nv_job_warn_of_idle_system(&run.arena, &run.settings, &run.job, &run.job.warnings);
+        nv_print_warnings(NULL, &run.job.warnings);
         print_table(invocation, nv_collective_bus_factor(collective, (int)run.job.gpus), sizes, timings,
                     count);
+    }
     *error = run.result.error;
     nv_run_close(&run);
     return ok;

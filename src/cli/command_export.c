@@ -29,7 +29,7 @@ static bool export_chakra(struct nv_invocation *invocation, struct nv_run *run, 
 }
 
 /* Without a model, only the system and the sizes of the groups that a domain keeps whole show in the XML. */
-static bool check_platform_settings(struct nv_run *run)
+static bool resolve_platform(struct nv_run *run)
 {
     struct nv_strings shown = nv_split(
         &run->arena,
@@ -40,6 +40,9 @@ static bool check_platform_settings(struct nv_run *run)
         if (run->settings.given[i] && nv_find_name(&shown, nv_setting_table[i].field.name) < 0)
             return nv_refuse(&run->result.error, "%s has no effect on a SimGrid platform; drop it",
                              nv_setting_table[i].field.name);
+    if (!nv_run_resolve_system(run))
+        return false;
+    nv_job_warn_of_idle_system(&run->arena, &run->settings, &run->job, &run->job.warnings);
     return true;
 }
 
@@ -48,7 +51,7 @@ static bool resolve(struct nv_run *run, enum kind kind)
 {
     if (kind == SIMGRID && !nv_settings_get(&run->settings, "model") &&
         !nv_settings_get(&run->settings, "megatron"))
-        return check_platform_settings(run) && nv_run_resolve_system(run);
+        return resolve_platform(run);
     struct nv_job job;
     const struct nv_field *layout = nv_setting_field("layout");
     return nv_field_parse(layout, nv_settings_get(&run->settings, "layout"), &job, &run->result.error) &&

@@ -46,6 +46,8 @@ static bool replay_and_print(struct nv_invocation *invocation, struct nv_replay 
         nv_replay_simulate(replay,
                            (struct nv_sim_options){.watch = nv_watch_simulation, .record = folder != NULL});
     struct nv_record record = nv_replay_record(replay);
+    if (ok)
+        nv_job_warn_of_idle_system(&run->arena, &replay->given, &run->job, &replay->trace.warnings);
     nv_print_warnings(NULL, &replay->trace.warnings);
     if (ok && folder) {
         struct nv_timeline timeline;

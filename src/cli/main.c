@@ -40,6 +40,9 @@ static bool run_command(struct nv_arena *arena, const struct nv_command *command
         .arena = arena, .command = command, .catalog = nv_catalog_open(arena, error)};
     if (!invocation.catalog || !nv_parse_arguments(&invocation, count, arguments, error))
         return false;
+    struct nv_strings warnings = {0};
+    nv_catalog_warn_of_scopes(arena, invocation.catalog, &warnings);
+    nv_print_warnings(NULL, &warnings);
     if (invocation.wants_help)
         nv_write_help(stdout, command);
     if (invocation.wants_help || command->run(&invocation, error))

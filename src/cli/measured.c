@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "study/workers.h"
 
+enum { MOST_WARNINGS = 20 };
+
 static void show_progress(const char *work, int done, int count)
 {
     if (done < count)
@@ -38,6 +40,45 @@ static bool check_output(const struct nv_invocation *invocation, struct nv_error
     return !is_input || nv_refuse(error, "-o %s would overwrite an input; name another file", path);
 }
 
+/* A flag can stand for all the rows of several files, but must suit at least one. */
+static bool check_flags(const struct nv_invocation *invocation, const struct nv_cases *cases,
+                        struct nv_error *error)
+{
+    const struct nv_command *timers[NV_MEASURED_COUNT] = {[NV_MEASURED_GEMM] = &nv_command_kernel,
+                                                          [NV_MEASURED_ATTENTION] = &nv_command_kernel,
+                                                          [NV_MEASURED_COLLECTIVE] = &nv_command_collective,
+                                                          [NV_MEASURED_RUN] = &nv_command_run};
+    bool present[NV_MEASURED_COUNT] = {false};
+    for (int i = 0; i < cases->count; i++)
+        present[cases->items[i].measured->kind] = true;
+    for (int i = 0; i < invocation->flags.count; i++) {
+        const char *name = nv_setting_table[invocation->flags.items[i].setting].field.name;
+        bool used = false;
+        for (int kind = 0; kind < NV_MEASURED_COUNT; kind++)
+            used = used || (present[kind] && nv_command_takes(timers[kind], name));
+        if (!used)
+            return nv_refuse(error, "%s has no effect on these measurements; drop it",
+                             nv_flag_name(invocation->arena, name));
+    }
+    return true;
+}
+
+/* Each for the first row that has it. */
+static void print_job_warnings(struct nv_arena *arena, const struct nv_cases *cases)
+{
+    struct nv_strings told = {0};
+    for (int i = 0; i < cases->count; i++) {
+        const struct nv_strings *warnings = &cases->items[i].run->job.warnings;
+        for (int k = 0; k < warnings->count && told.count < MOST_WARNINGS; k++) {
+            int before = told.count;
+            nv_note(arena, &told, "%s", warnings->items[k]);
+            if (told.count > before)
+                nv_print_warnings(cases->items[i].measured->settings.place,
+                                  &(struct nv_strings){&told.items[before], 1});
+        }
+    }
+}
+
 bool nv_invocation_cases(struct nv_invocation *invocation, struct nv_cases *cases, struct nv_error *error)
 {
     struct nv_measurements measurements = {invocation->arena, invocation->catalog, invocation->settings,
@@ -50,8 +91,10 @@ bool nv_invocation_cases(struct nv_invocation *invocation, struct nv_cases *case
     for (int i = 0; ok && i < invocation->operands.count; i++)
         ok = nv_measurements_read(&measurements, invocation->operands.items[i], error);
     nv_print_warnings(NULL, &measurements.warnings);
-    if (!ok || !nv_cases_open(&measurements, cases, error))
+    if (!ok || !nv_cases_open(&measurements, cases, error) || !check_flags(invocation, cases, error))
         return false;
+    if (invocation->operands.count > 0)
+        print_job_warnings(invocation->arena, cases);
     cases->workers = (int)workers;
     cases->watch = isatty(STDERR_FILENO) ? show_progress : NULL;
     return true;

@@ -76,9 +76,6 @@ static bool check_inference(const struct nv_resolver *resolver)
 static bool check_training(const struct nv_resolver *resolver)
 {
     struct nv_job *job = resolver->job;
-    if (is_given(resolver, "output_len"))
-        nv_note(resolver->arena, &job->warnings,
-                "output_len has no part in training; it applies with mode inference");
     if (job->tp_overlap && job->tp > 1 && !job->sequence_parallel) {
         if (is_given(resolver, "tp_overlap"))
             return nv_refuse(
@@ -121,28 +118,6 @@ static bool check_budget(const struct nv_resolver *resolver)
     return true;
 }
 
-/* These are not refused, so that one value can stand for all the jobs of a sweep or a search. */
-static void warn_of_idle_settings(const struct nv_resolver *resolver)
-{
-    struct nv_job *job = resolver->job;
-    bool serves = job->mode == NV_INFERENCE;
-    const struct {
-        const char *name, *needs;
-        bool idle;
-    } settings[] = {{"dispatcher", "ep over 1", job->dispatcher != NV_ALLTOALL && job->ep == 1},
-                    {"expert_skew", "ep over 1", job->expert_skew > 1 && job->ep == 1},
-                    {"ep_overlap", "ep over 1", job->ep_overlap && job->ep == 1},
-                    {"fused_experts", "a model with experts", job->fused_experts && job->llm.experts == 0},
-                    {"grad_precision", "mode train", serves},
-                    {"optimizer_precision", "mode train", serves},
-                    {"dp_overlap", "mode train", serves && job->dp_overlap},
-                    {"seed", "jitter", job->seed != 0 && !is_given(resolver, "jitter")}};
-    for (int i = 0; i < NV_LENGTH(settings); i++)
-        if (settings[i].idle && is_given(resolver, settings[i].name))
-            nv_note(resolver->arena, &job->warnings, "%s changes nothing in this job; it needs %s",
-                    settings[i].name, settings[i].needs);
-}
-
 bool nv_resolve_features(const struct nv_resolver *resolver)
 {
     const struct nv_job *job = resolver->job;
@@ -151,7 +126,6 @@ bool nv_resolve_features(const struct nv_resolver *resolver)
     if (!job->flash_attention && (job->fp8_attention || job->cp > 1))
         return nv_refuse(resolver->error, "%s needs fused attention; turn flash_attention on",
                          job->cp > 1 ? "cp" : "fp8_attention");
-    warn_of_idle_settings(resolver);
     return check_budget(resolver) && read_recompute(resolver) &&
            (job->mode == NV_TRAIN ? check_training(resolver) : check_inference(resolver));
 }

@@ -42,7 +42,6 @@ static bool read_settings(const struct nv_resolver *resolver, const struct nv_ca
     job->platform = job->system.platform;
     job->stack = job->software.stack;
     job->gpu = job->device.gpu;
-    nv_catalog_warn_of_scopes(resolver->arena, catalog, &job->warnings);
     if (job->ideal)
         job->constants = nv_ideal_constants();
     return job->ideal || nv_catalog_constants(catalog, job->platform, &job->device, job->stack,
@@ -243,6 +242,7 @@ bool nv_job_resolve(struct nv_arena *arena, const struct nv_catalog *catalog,
     if (!nv_job_resolve_work(arena, catalog, settings, job, error) ||
         !nv_job_lay_out(arena, settings, job, error))
         return false;
+    nv_warn_of_idle_settings(&(struct nv_resolver){arena, settings, job, error});
     hash_inputs(job);
     return true;
 }

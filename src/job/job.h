@@ -97,7 +97,7 @@ struct nv_job {
 bool nv_job_resolve(struct nv_arena *arena, const struct nv_catalog *catalog,
                     const struct nv_settings *settings, struct nv_job *job, struct nv_error *error);
 /* Its two halves, so that a search can do the first once, and the second on copies with other layouts. They
- * leave `inputs_hash` unset. */
+ * leave `inputs_hash` unset, and don't warn of settings that can't apply. */
 bool nv_job_resolve_work(struct nv_arena *arena, const struct nv_catalog *catalog,
                          const struct nv_settings *settings, struct nv_job *job, struct nv_error *error);
 bool nv_job_lay_out(struct nv_arena *arena, const struct nv_settings *settings, struct nv_job *job,
@@ -105,6 +105,9 @@ bool nv_job_lay_out(struct nv_arena *arena, const struct nv_settings *settings, 
 /* Without a model or a layout, for collectives, kernels and traces. */
 bool nv_job_resolve_system(struct nv_arena *arena, const struct nv_catalog *catalog,
                            const struct nv_settings *settings, struct nv_job *job, struct nv_error *error);
+/* For such a job: warns of the settings of `asked` that concern links which it doesn't use. */
+void nv_job_warn_of_idle_system(struct nv_arena *arena, const struct nv_settings *asked,
+                                const struct nv_job *job, struct nv_strings *warnings);
 
 /* The tokens that a GPU's experts get over the mean: on the GPU with the busiest expert, or on any other. */
 double nv_job_expert_load(const struct nv_job *job, bool busiest);

@@ -17,6 +17,8 @@ bool nv_resolve_placement(const struct nv_resolver *resolver);
 bool nv_resolve_stages(const struct nv_resolver *resolver);
 bool nv_resolve_precision(const struct nv_resolver *resolver);
 bool nv_resolve_features(const struct nv_resolver *resolver);
+/* Of the user's own settings: a launch script gives every switch, whether or not it applies. */
+void nv_warn_of_idle_settings(const struct nv_resolver *resolver);
 
 /* One term of a list such as 4*3+2 or bf16*2+fp8*30. */
 struct nv_run_of {

@@ -1,5 +1,8 @@
 """Every setting moves a figure the way that it should."""
 
+import json
+import shutil
+
 import pytest
 
 DENSE = "--model llama3-8b --layers 8 --gpus 8 --global-batch 16 --ignore-oom"
@@ -89,7 +92,9 @@ OTHERS = {"megatron", "layout", "sensitivity_file", "ignore_oom", "seed"}
 
 @pytest.mark.parametrize("job, change, moves", CHANGES, ids=[change for _, change, _ in CHANGES])
 def test_a_setting_has_its_effect(nvlsim, job, change, moves):
-    before, after = nvlsim.row(f"run {job}"), nvlsim.row(f"run {job} {change}")
+    before, changed = nvlsim.row(f"run {job}"), nvlsim(f"run {job} {change} --format json")
+    after = json.loads(changed.stdout)
+    assert f"warning: {change.split()[0][2:].replace('-', '_')} changes nothing" not in changed.stderr
     for move in moves.split():
         old, new = float(before[move[1:]]), float(after[move[1:]])
         moved = "=" if new == pytest.approx(old, rel=1e-6) else "+" if new > old else "-"
@@ -107,13 +112,39 @@ def test_the_seed_alone_decides_the_jitter(nvlsim):
     assert first == again != other
 
 
+def figures(result: str) -> list[float]:
+    return [json.loads(result)[name] for name in ("step_time_s", "peak_memory_gib", "memory_limit_gib")]
+
+
 @pytest.mark.parametrize("job, flag", [
     (DENSE, "--dispatcher deepep"), (f"{EXPERTS} --ep 1", "--ep-overlap"), (DENSE, "--fused-experts"),
     (DENSE, "--output-len 9"), (DENSE, "--seed 3"), (SERVING, "--grad-precision fp32"),
     (SERVING, "--optimizer-precision fp8"), (SERVING, "--dp-overlap"),
+    (DENSE, "--tp-overlap"), (DENSE, "--sequence-parallel"), (DENSE, "--rank-order pp-dp-cp-tp"),
+    (f"{DENSE} --tp 8", "--dp-overlap"), (f"{DENSE} --tp 8", "--zero 3"), (DENSE, "--schedule zero-bubble"),
+    (f"{DENSE} --layer-precision bf16+fp8*7", "--precision bf16"), (f"{DENSE} --gpus 1", "--algorithm tree"),
+    (f"{DENSE} --pool-capacity 1TB", "--hbm-reserve-pct 5"), (DENSE, "--nic-gbit-s 1"), (SPREAD, "--leaf-gpus 2"),
+    (SPREAD, "--oversubscription 4"), (DENSE, "--weak-links nic:0@0.5"),
+    (f"{DENSE} --used-per-domain 1", "--nvlink-gb-s 1"), (f"{DENSE} --used-per-domain 1", "--nvls"),
+    (f"{DENSE} --used-per-domain 1", "--weak-links nvlink:0@0.5"),
 ])
 def test_a_setting_that_changes_nothing_gets_a_warning(nvlsim, job, flag):
-    without, given = nvlsim(f"run {job}"), nvlsim(f"run {job} {flag}")
+    without, given = nvlsim(f"run {job} --format json"), nvlsim(f"run {job} {flag} --format json")
     name = flag.split()[0][2:].replace("-", "_")
-    assert given.stdout == without.stdout
+    assert figures(given.stdout) == figures(without.stdout)
     assert f"warning: {name}" in given.stderr and f"warning: {name}" not in without.stderr
+
+
+@pytest.mark.parametrize("command, code, words", [
+    ("collective all_reduce --bytes 1MB --nic-gbit-s 1", 0, "nic_gbit_s changes nothing"),
+    ("export simgrid --gpus 144 --leaf-gpus 8", 0, "leaf_gpus changes nothing"),
+    ("replay trace.csv --seed 1", 0, "seed changes nothing"),
+    ("validate gemms.csv --tp 2", 2, "--tp has no effect"),
+    ("validate steps.csv --seed 1", 0, "steps.csv:2: warning: seed changes nothing"),
+    ("kernel gemm --m 1 --n 1 --k 1 --catalog typo.csv", 0, "scope 'h10'"),
+    ("run --model deepseek-v3 --layers 3 --gpus 2 --ep 2", 0, "no expert is simulated"),
+])
+def test_so_it_does_from_every_command(nvlsim, root, command, code, words):
+    shutil.copytree(root / "tests/golden/files", nvlsim.folder, dirs_exist_ok=True)
+    (nvlsim.folder / "typo.csv").write_text("constant,scope,value\ngemm_efficiency,h10,0.5\n")
+    assert words in nvlsim(command, code=code).stderr

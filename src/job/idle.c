@@ -1,0 +1,103 @@
+/* Warns of settings that can't apply to a job. They are not refused, so that one value can stand for all the
+ * jobs of a sweep or a search. A feature that is turned off is as it was asked to be, and draws no warning.
+ */
+#include "base/units.h"
+#include "job/resolve.h"
+
+struct need {
+    const char *setting, *needs;
+    bool unmet;
+};
+
+static void warn(struct nv_arena *arena, const struct nv_settings *asked, const struct need *needs, int count,
+                 struct nv_strings *warnings)
+{
+    for (int i = 0; i < count; i++)
+        if (needs[i].unmet && nv_settings_get(asked, needs[i].setting))
+            nv_note(arena, warnings, "%s changes nothing in this job; it needs %s", needs[i].setting,
+                    needs[i].needs);
+}
+
+void nv_job_warn_of_idle_system(struct nv_arena *arena, const struct nv_settings *asked,
+                                const struct nv_job *job, struct nv_strings *warnings)
+{
+    int64_t last = job->gpus - 1;
+    int64_t last_slot = last / job->used_per_domain * job->domain_size + last % job->used_per_domain;
+    bool one_domain = job->gpus <= job->used_per_domain;
+    bool alone = job->gpus == 1 || job->used_per_domain == 1;
+    bool no_nvlink = job->domain_size == 1 || (alone && !job->pool);
+    const struct need needs[] = {
+        {"nvlink_gb_s", "GPUs that share a domain", no_nvlink},
+        {"nvls", "GPUs that share a domain", job->nvls && alone},
+        {"weak_links", "GPUs that share a domain", job->nvlink_health && !job->nic_health && no_nvlink},
+        {"weak_links", "more than one domain", job->nic_health && !job->nvlink_health && one_domain},
+        {"nic_gbit_s", "more than one domain", one_domain},
+        {"oversubscription", "more than one domain, and more than one leaf of leaf_gpus",
+         job->oversubscription > 1 && (one_domain || last_slot < job->leaf_gpus)},
+        {"leaf_gpus", "more than one domain, and oversubscription over 1",
+         one_domain || job->oversubscription == 1},
+        {"algorithm", "more than one GPU", job->algorithm != NV_ALGORITHM_AUTO && job->gpus == 1},
+        {"seed", "jitter", job->seed != 0 && !nv_settings_get(asked, "jitter") && job->jitter == 0}};
+    warn(arena, asked, needs, NV_LENGTH(needs), warnings);
+}
+
+static bool has_replicas(const struct nv_job *job)
+{
+    return job->dp * job->cp > 1 || job->schedule == NV_DUALPIPE ||
+           (job->llm.experts > 0 && job->gpus > job->pp * job->ep * job->etp);
+}
+
+/* Beside layer_precision, precision may still say what most layers are. */
+static bool precision_is_overruled(const struct nv_job *job)
+{
+    int64_t layers = 0;
+    for (int64_t layer = 0; layer < job->layers; layer++)
+        layers += (int)job->precision_of[layer] == job->precision;
+    return job->precision != NV_PRECISION_AUTO && 2 * layers < job->layers;
+}
+
+static bool has_expert_layer(const struct nv_model *model)
+{
+    for (int64_t layer = 0; layer < model->layers; layer++)
+        if (nv_layer_has_experts(model, layer))
+            return true;
+    return false;
+}
+
+/* Whether the cap on a domain leaves each GPU less than the reserve would. */
+static bool cap_hides_reserve(const struct nv_job *job)
+{
+    int64_t in_last_domain = (job->gpus - 1) % job->used_per_domain + 1;
+    return job->pool_capacity < (double)in_last_domain * job->device.hbm_gib * NV_GIB - 1;
+}
+
+void nv_warn_of_idle_settings(const struct nv_resolver *resolver)
+{
+    struct nv_job *job = resolver->job;
+    bool serves = job->mode == NV_INFERENCE;
+    int axes = (job->tp > 1) + (job->cp > 1) + (job->dp > 1) + (job->pp > 1);
+    const struct need needs[] = {
+        {"output_len", "mode inference", !serves},
+        {"rank_order", "two of tp, cp, dp and pp over 1", axes < 2},
+        {"zero", "more than one replica", job->zero > 1 && !has_replicas(job)},
+        {"sequence_parallel", "tp over 1", job->sequence_parallel && job->tp == 1},
+        {"schedule", "pp over 1", job->schedule == NV_ZERO_BUBBLE && job->pp == 1},
+        {"precision", "layer_precision to be unset", precision_is_overruled(job)},
+        {"grad_precision", "mode train", serves},
+        {"optimizer_precision", "mode train", serves},
+        {"hbm_reserve_pct", "a pool_capacity that leaves each GPU all of its HBM",
+         job->hbm_reserve_pct > 0 && cap_hides_reserve(job)},
+        {"tp_overlap", "tp over 1", job->tp_overlap && job->tp == 1},
+        {"dp_overlap", serves ? "mode train" : "more than one replica",
+         job->dp_overlap && (serves || !has_replicas(job))},
+        {"ep_overlap", "ep over 1", job->ep_overlap && job->ep == 1},
+        {"fused_experts", "a model with experts", job->fused_experts && job->llm.experts == 0},
+        {"dispatcher", "ep over 1", job->dispatcher != NV_ALLTOALL && job->ep == 1},
+        {"expert_skew", "ep over 1", job->expert_skew > 1 && job->ep == 1}};
+    nv_job_warn_of_idle_system(resolver->arena, resolver->settings, job, &job->warnings);
+    warn(resolver->arena, resolver->settings, needs, NV_LENGTH(needs), &job->warnings);
+    if (job->llm.experts > 0 && !has_expert_layer(&job->llm))
+        nv_note(resolver->arena, &job->warnings,
+                "the first %ld layers of %s are all dense, so no expert is simulated; raise layers",
+                job->layers, job->llm.name);
+}
