@@ -105,6 +105,19 @@ static bool lay_out(const struct searcher *s, const struct nv_layout *layout, st
     return true;
 }
 
+/* An outline serves every zero, but a stack may narrow its gradients from zero 2 up. So that a bound holds
+ * for all of a split, it takes the narrowest. `job` has this layout. */
+static struct nv_outline *outline_split(struct nv_arena *arena, const struct searcher *s,
+                                        struct nv_layout layout, const struct nv_job *job)
+{
+    struct nv_job sharded;
+    struct nv_error ignored;
+    layout.of[NV_KNOB_ZERO] = 2;
+    bool narrows = !s->space.held[NV_KNOB_ZERO] && job->software.sharded_bf16_grads &&
+                   nv_space_job(arena, &s->space, &layout, &sharded, &ignored);
+    return nv_outline_make(arena, narrows ? &sharded : job);
+}
+
 static void add_split(struct searcher *s, struct nv_layout split)
 {
     struct nv_arena scratch = {0};
@@ -112,13 +125,14 @@ static void add_split(struct searcher *s, struct nv_layout split)
     struct candidate candidate = {.level = SPLIT, .layout = split};
     struct nv_job job;
     struct nv_error error;
-    bool valid = false;
+    struct nv_outline *outline = NULL;
     for (int i = 0; i < pipelines.count; i++) {
         candidate.members += nv_space_saving_count(&s->space, &pipelines.items[i]);
-        valid = valid || nv_space_job(&scratch, &s->space, &pipelines.items[i], &job, &error);
+        if (!outline && nv_space_job(&scratch, &s->space, &pipelines.items[i], &job, &error))
+            outline = outline_split(&scratch, s, pipelines.items[i], &job);
     }
-    if (valid) {
-        candidate.least_s = ROUNDING * nv_outline_compute_s(nv_outline_make(&scratch, &job));
+    if (outline) {
+        candidate.least_s = ROUNDING * nv_outline_compute_s(outline);
         push(s, candidate);
     } else if (pipelines.count > 0) {
         reject_as_invalid(s, &error, candidate.members);
@@ -136,7 +150,7 @@ static void place_split(struct searcher *s, struct candidate split)
     for (int i = 0; i < pipelines.count; i++) {
         struct nv_run placed;
         if (lay_out(s, &pipelines.items[i], &placed)) {
-            outline = outline ? outline : nv_outline_make(&scratch, &placed.job);
+            outline = outline ? outline : outline_split(&scratch, s, pipelines.items[i], &placed.job);
             split.least_s = fmin(split.least_s, ROUNDING * nv_outline_passes_s(outline, s->cache, &placed.job,
                                                                                &placed.fabric));
         }
@@ -172,14 +186,15 @@ static void open_split(struct searcher *s, struct nv_layout split)
 {
     struct nv_arena scratch = {0};
     struct nv_layouts pipelines = nv_space_pipelines(&scratch, &s->space, split);
-    struct nv_outline **outlines = NV_NEW(&scratch, struct nv_outline *, s->space.recomputes.count);
+    struct nv_outline **outlines = NV_NEW(&scratch, struct nv_outline *, 2 * s->space.recomputes.count);
     for (int i = 0; i < pipelines.count; i++) {
         struct nv_run placed;
         struct nv_job job;
         bool valid = lay_out(s, &pipelines.items[i], &placed);
         for (int k = 0; k < nv_space_saving_count(&s->space, &pipelines.items[i]); k++) {
             struct nv_layout layout = nv_space_saving(&s->space, pipelines.items[i], k);
-            struct nv_outline **outline = &outlines[layout.of[NV_KNOB_RECOMPUTE]];
+            bool narrows = s->space.job.software.sharded_bf16_grads && layout.of[NV_KNOB_ZERO] >= 2;
+            struct nv_outline **outline = &outlines[2 * layout.of[NV_KNOB_RECOMPUTE] + narrows];
             if (valid && !*outline && nv_space_job(&scratch, &s->space, &layout, &job, &placed.result.error))
                 *outline = nv_outline_make(&scratch, &job);
             if (valid && *outline)

@@ -229,6 +229,20 @@ static void a_search_in_a_pool_finds_the_best_of_all(void **state)
                              true);
 }
 
+/* ZeRO 2 fits here only because this stack then keeps its gradients in 16 bits. */
+static void a_search_knows_that_zero_may_narrow_the_gradients(void **state)
+{
+    (void)state;
+    struct nv_settings settings = test_settings(
+        "model=llama3-8b seq_len=128 stack=megatron-2025 platform=dgx-h100 gpus=2 domain_size=2 "
+        "global_batch=2 tp=1 pp=1 cp=1 recompute=none pool_capacity=160GB layout=auto");
+    struct nv_run run;
+    nv_run_open(&run, test_catalog(), &settings);
+    assert_true(nv_run_job(&run, (struct nv_sim_options){0}));
+    assert_int_equal(run.job.zero, 2);
+    nv_run_close(&run);
+}
+
 static void an_inference_search_finds_the_best_of_all(void **state)
 {
     (void)state;
@@ -245,6 +259,7 @@ int main(void)
                                        cmocka_unit_test(a_dense_search_finds_the_best_of_all),
                                        cmocka_unit_test(a_search_with_experts_finds_the_best_of_all),
                                        cmocka_unit_test(a_search_in_a_pool_finds_the_best_of_all),
+                                       cmocka_unit_test(a_search_knows_that_zero_may_narrow_the_gradients),
                                        cmocka_unit_test(an_inference_search_finds_the_best_of_all)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
