@@ -103,7 +103,7 @@ static bool searches(const struct nv_entry *entry)
 }
 
 /* As if the two errors were independent. Between systems, it is at least what NVL72 over DGX was off by. */
-static double speedup_error_pct(struct nv_arena *arena, const struct nv_run *first, const struct nv_run *own)
+static double speedup_error_pct(const struct nv_run *first, const struct nv_run *own)
 {
     double pct = hypot(own->result.typical_error_pct, first->result.typical_error_pct);
     if (isnan(pct))
@@ -111,8 +111,8 @@ static double speedup_error_pct(struct nv_arena *arena, const struct nv_run *fir
     bool same_system = nv_same_name(own->job.platform, first->job.platform) &&
                        nv_same_name(own->job.gpu, first->job.gpu) &&
                        own->job.domain_size == first->job.domain_size;
-    const char *figure = own->job.llm.experts > 0 ? "moe_ratio_error" : "domain_ratio_error";
-    return same_system ? pct : fmax(pct, nv_typical_error_pct(arena, figure));
+    enum nv_typical figure = own->job.llm.experts > 0 ? NV_TYPICAL_MOE_RATIO : NV_TYPICAL_DOMAIN_RATIO;
+    return same_system ? pct : fmax(pct, nv_typical_error_pct(figure));
 }
 
 static void rate_against_first(struct nv_arena *arena, struct nv_contest *contest, int number)
@@ -124,7 +124,7 @@ static void rate_against_first(struct nv_arena *arena, struct nv_contest *contes
     entry->speedup = own->tokens_per_s_per_gpu / first->tokens_per_s_per_gpu;
     entry->speedup_owned = own->tokens_per_s_per_owned_gpu / first->tokens_per_s_per_owned_gpu;
     entry->break_even = entry->best_owned_rate / contest->entries[0].best_owned_rate;
-    entry->error_pct = number > 0 ? speedup_error_pct(arena, &contest->entries[0].run, &entry->run) : NAN;
+    entry->error_pct = number > 0 ? speedup_error_pct(&contest->entries[0].run, &entry->run) : NAN;
     bool splits = !isnan(entry->speedup) && nv_gains_apply(contest->setting);
     if (splits && number > 0) {
         if (nv_split_speedup(&contest->entries[0].run, &entry->run, &entry->asked, contest->setting,

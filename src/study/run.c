@@ -172,7 +172,7 @@ static void add_throughput(struct nv_run *run)
 
 bool nv_run_finish(struct nv_run *run, struct nv_sim_options options)
 {
-    if (!nv_run_simulate(run, options))
+    if (!nv_read_published(&run->result.error) || !nv_run_simulate(run, options))
         return false;
     add_throughput(run);
     nv_add_budget(run);

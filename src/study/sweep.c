@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "study/run.h"
+#include "study/trust.h"
 #include "study/workers.h"
 
 struct context {
@@ -158,5 +159,5 @@ bool nv_sweep_run(const struct nv_sweep *sweep, const struct nv_sweep_listener *
     struct context context = {sweep, listener};
     struct nv_tasks tasks = {
         nv_sweep_places(sweep), sweep->workers, sweep->timeout_s, &context, wanted, work, take, watch};
-    return nv_run_tasks(&tasks, error);
+    return nv_read_published(error) && nv_run_tasks(&tasks, error); /* once, and not in each worker */
 }

@@ -75,6 +75,11 @@ def test_a_summary_says_what_was_not_validated(nvlsim, more, words):
     assert nvlsim.row(f"{JOB} {more}")["not_validated"]
 
 
+def test_a_catalogue_does_not_change_what_was_published(nvlsim):
+    (nvlsim.folder / "own.csv").write_text(nvlsim("show platform dgx-h100 --format csv").stdout.replace(",8,", ",256,"))
+    assert "domain (256 of" in nvlsim.row(f"{JOB} --platform dgx-h100 --catalog own.csv")["not_validated"]
+
+
 def test_a_job_like_the_published_ones_has_no_such_note(nvlsim):
     text = nvlsim(f"{JOB} --platform dgx-h100 --precision fp8").stdout
     assert "typical error" in text and "Not validated" not in text
