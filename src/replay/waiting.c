@@ -5,6 +5,8 @@
 #include "base/units.h"
 #include "replay/match.h"
 
+#define SAME_TIME_S 1e-9
+
 /* When each port's last transfer ended, and after those the last node, from the start of the rank's own step.
  */
 static double *recorded_ends(struct nv_arena *arena, const struct nv_rank_graph *graph)
@@ -103,17 +105,22 @@ static struct nv_node *use_of(const struct nv_trace *trace, struct nv_member mem
     return &graph->nodes.items[nv_port_use(graph, member.role, k)];
 }
 
+/* Members end together, so those with the shortest duration began last. Some timelines show a member's wait
+ * as idle time before it, and then several began last: the one that idled least waited for nobody. */
 static void take_shortest(const struct nv_trace *trace, const struct nv_member *members, int count)
 {
     for (int k = 0; k < nv_port_uses(nv_graph_of(trace, members[0].rank), members[0].role); k++) {
-        struct nv_node least = *use_of(trace, members[0], k);
-        for (int i = 1; i < count; i++) {
-            least.seconds = fmin(least.seconds, use_of(trace, members[i], k)->seconds);
-            least.delay_s = fmin(least.delay_s, use_of(trace, members[i], k)->delay_s);
-        }
+        double shortest_s = INFINITY;
+        double least_delay_s = INFINITY;
+        for (int i = 0; i < count; i++)
+            shortest_s = fmin(shortest_s, use_of(trace, members[i], k)->seconds);
+        for (int i = 0; i < count; i++)
+            if (use_of(trace, members[i], k)->seconds <= shortest_s + SAME_TIME_S)
+                least_delay_s = fmin(least_delay_s, use_of(trace, members[i], k)->delay_s);
         for (int i = 0; i < count; i++) {
-            use_of(trace, members[i], k)->seconds = least.seconds;
-            use_of(trace, members[i], k)->delay_s = least.delay_s;
+            struct nv_node *node = use_of(trace, members[i], k);
+            node->delay_s = fmin(node->delay_s, least_delay_s);
+            node->seconds = shortest_s;
         }
     }
 }

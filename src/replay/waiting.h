@@ -5,7 +5,8 @@
 #include "replay/trace.h"
 
 /* The member that arrives last waits for nobody, so each collective of a matched trace gets the shortest
- * duration and the shortest idle time among its members. Ranks that began late get their `start_s`. */
+ * duration among its members, and none idles longer before it than that one. Ranks that began late get their
+ * `start_s`. */
 void nv_trace_remove_waiting(struct nv_trace *trace);
 
 #endif
