@@ -8,7 +8,8 @@
 
 #define LONGEST_TRACE_US 1e12
 
-enum { LONGEST_TEXT = 1024 };
+/* A trace has a few hundred values before its events, besides its groups. */
+enum { LONGEST_TEXT = 1024, MOST_VALUES_BEFORE_EVENTS = 1000000 };
 
 enum category { OTHER, GPU_WORK, CUDA_CALL, HOST_OPERATION, CUDA_SYNC };
 
@@ -65,6 +66,7 @@ struct reader {
     struct nv_kineto_events *events;
     struct event event;
     int64_t count;
+    int values_before_events;
     int event_depth; /* 2, or 1 where the file is a bare list of events */
     long double origin_us;
     struct nv_index stream_index;
@@ -320,7 +322,8 @@ static bool take_event_value(struct reader *reader, const struct nv_json_value *
 {
     int level = value->depth - reader->event_depth;
     const char(*keys)[NV_LONGEST_JSON_KEY + 1] = value->keys + reader->event_depth;
-    reader->events->has_events = true;
+    if (!reader->events->has_events)
+        reader->events->has_events = reader->event_depth == 2 || (level == 1 && strcmp(keys[1], "ph") == 0);
     if (level == 0 && value->type == NV_JSON_END)
         return end_event(reader, error);
     if (level == 0)
@@ -342,6 +345,9 @@ static bool visit(const struct nv_json_value *value, void *data, struct nv_error
         reader->event_depth = value->type == NV_JSON_ARRAY ? 1 : 2;
         return true;
     }
+    if (!events->has_events && strcmp(value->keys[1], "distributedInfo") != 0 &&
+        ++reader->values_before_events > MOST_VALUES_BEFORE_EVENTS)
+        return nv_refuse(error, "no events");
     if (reader->event_depth == 1 || strcmp(value->keys[1], "traceEvents") == 0)
         return take_event_value(reader, value, error);
     if (value->depth == 3 && !events->gpu && strcmp(value->keys[1], "deviceProperties") == 0 &&
@@ -364,7 +370,13 @@ bool nv_read_kineto_events(struct nv_trace *trace, const char *path, struct nv_k
 {
     struct reader reader = {.trace = trace, .events = events, .origin_us = NAN};
     *events = (struct nv_kineto_events){.rank = NAN, .world_size = NAN, .groups = {.trace = trace}};
-    return nv_json_read(path, visit, &reader, error);
+    if (nv_json_read(path, visit, &reader, error))
+        return true;
+    /* Other JSON, which may be large, is not read to its end. */
+    if (reader.values_before_events <= MOST_VALUES_BEFORE_EVENTS)
+        return false;
+    *error = (struct nv_error){0};
+    return true;
 }
 
 void nv_kineto_events_release(struct nv_kineto_events *events)

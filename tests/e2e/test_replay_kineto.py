@@ -180,11 +180,22 @@ def test_bad_files_are_refused(nvlsim, tmp_path):
         (text.replace(b'"world_size": 2', b'"world_size": 1e9'), "limit of 1048576"),
         (text.replace(b'"rank": 0', b'"rank": 2'), "outside its world_size"),
         (b"[" * 100_000, "nested past the limit"),
-        (gzip.compress(b"[" + b"  0," * 5_000_000), "expands past the limit"),
+        (gzip.compress(b'{"traceEvents": [' + b"  0," * 5_000_000), "expands past the limit"),
+        (b"[" + b"0," * 1_100_000 + b"never read", "no profiler trace"),
         (b'{"model_type": "llama"}', "no profiler trace"),
     ]:
         (tmp_path / "t.json").write_bytes(data)
         assert message in refusal(nvlsim, "t.json")
+
+
+def test_a_bare_list_of_events_is_read_and_other_json_is_left_out(nvlsim, tmp_path):
+    profile = Profile()
+    profile.kernel("gemm", 0, 0, 5)
+    (tmp_path / "a.json").write_text(json.dumps(profile.events))
+    (tmp_path / "b.json").write_text('[{"loss": 2.5}]')
+    (tmp_path / "c.json").write_text('{"nodes": [' + "0," * 1_100_000 + "never read")
+    done = nvlsim("replay . --format json")
+    assert json.loads(done.stdout)["step_time_s"] == approx(0.005) and done.stderr.count("is left out") == 2
 
 
 def test_two_recordings_of_a_rank_are_refused(nvlsim, tmp_path):
