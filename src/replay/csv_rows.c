@@ -161,17 +161,20 @@ static bool read_kernel(const struct reader *reader, struct nv_node *node)
     static const struct nv_field field = {
         .name = "precision", .type = NV_FIELD_CHOICE, .choices = NV_PRECISION_CHOICES};
     const char *name = reader->trace->names.items[node->name];
-    int precision;
+    int precision = NV_BF16;
     if (!read_real(reader, FLOPS, NV_MOST_NODE_FLOPS, &node->flops) ||
         !read_real(reader, BYTES, NV_LARGEST_NODE_BYTES, &node->bytes))
         return false;
-    if (!cell(reader, PRECISION))
-        nv_classify_kernel(name, node->flops == 0 && node->bytes > 0 ? NV_NODE_MEMORY_BOUND : NV_NODE_MATRIX,
-                           node);
-    else if (nv_field_parse(&field, cell(reader, PRECISION), &precision, reader->error))
-        nv_describe_our_kernel(name, nv_precision_name(precision), node);
-    else
+    bool has_precision = cell(reader, PRECISION);
+    if (has_precision && !nv_field_parse(&field, cell(reader, PRECISION), &precision, reader->error))
         return false;
+    /* Our timelines give each kernel its precision, and leave `flops` empty where HBM bounds it. */
+    if (has_precision && reader->places[FLOPS] >= 0)
+        nv_describe_our_kernel(name, cell(reader, PRECISION), node);
+    else
+        node->kind = node->flops == 0 && node->bytes > 0 ? NV_NODE_MEMORY_BOUND : NV_NODE_MATRIX;
+    nv_classify_kernel(name, node->kind, node);
+    node->precision = has_precision ? precision : node->precision;
     node->is_priced = !cell(reader, DURATION_S) && !cell(reader, END_S);
     return !node->is_priced || node->flops > 0 || node->bytes > 0 ||
            nv_refuse(reader->error,

@@ -108,3 +108,20 @@ def test_a_failed_replay_leaves_earlier_files_alone(nvlsim, tmp_path):
     for trace in ["out", "out/timeline.csv"]:
         assert "would write over the trace" in refusal(nvlsim, trace, "-o ./out/")
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+def test_the_last_members_gap_before_a_collective_is_kept(nvlsim, tmp_path):
+    trace = write(tmp_path, "rank,kind,start_s,end_s,size_bytes", "0,compute,0,1,", "0,all_reduce,1,10,2GB",
+                  "1,compute,0,1,", "1,all_reduce,9,10,2GB")
+    assert step_s(nvlsim, trace, "--communication recorded") == approx(10)
+    assert step_s(nvlsim, trace) == approx(9 + 2)
+
+
+@pytest.mark.parametrize("lines, kind", [
+    (["name,precision,duration_s", "forward,fp8,1"], "fp8 matrix products"),
+    (["name,precision,duration_s,flops", "gemm,fp8,1,"], "fp8 matrix products"),
+    (["name,precision,duration_s,flops", "flash_fwd,bf16,1,1e12"], "bf16 attention"),
+    (["name,precision,duration_s,flops", "residual,bf16,1,"], "memory-bound kernels"),
+])
+def test_a_precision_does_not_hide_a_kernels_kind(nvlsim, tmp_path, lines, kind):
+    assert f"to h200: {kind} x" in nvlsim("replay --recorded-gpu h100 --gpu h200", write(tmp_path, *lines)).stdout
