@@ -87,6 +87,8 @@ static void read_case(struct nv_shell *shell)
         read_branch(shell, nv_truth_and(unmatched, matches));
         unmatched = nv_truth_and(unmatched, nv_truth_not(matches));
         nv_shell_take(shell, ";;");
+        if (*shell->at == '&' || nv_starts_with(shell->at, ";&"))
+            nv_shell_fail(shell, "a case that falls through is not followed; paste the flags alone");
     }
     nv_shell_expect(shell, "esac");
 }
@@ -424,7 +426,8 @@ static struct nv_truth read_list(struct nv_shell *shell)
     struct nv_truth truth = {true};
     for (;;) {
         skip_blanks(shell, true);
-        bool ended = *shell->at == '\0' || *shell->at == ')' || nv_starts_with(shell->at, ";;");
+        bool ended = *shell->at == '\0' || *shell->at == ')' || nv_starts_with(shell->at, ";;") ||
+                     nv_starts_with(shell->at, ";&");
         for (int i = 0; i < NV_LENGTH(ends); i++)
             ended = ended || sees(shell, ends[i]);
         if (ended)
@@ -449,6 +452,27 @@ struct nv_strings nv_script_directives(struct nv_arena *arena, const char *text,
     return words;
 }
 
+/* What the word at `at` gives this option of #SBATCH, as in -N2, --nodes=2 or --nodes 2; or NULL. */
+static const char *option_value(const struct nv_strings *words, int at, const char *option)
+{
+    if (!nv_starts_with(words->items[at], option))
+        return NULL;
+    const char *rest = words->items[at] + strlen(option);
+    if (*rest == '\0')
+        return at + 1 < words->count ? words->items[at + 1] : NULL;
+    return *rest == '=' ? rest + 1 : option[1] == '-' ? NULL : rest;
+}
+
+/* A count may follow a type, as in h100:8 or gpu:h100:8. Anything else, such as a range, is unknown. */
+static void assign_count(struct nv_shell *shell, const char *variable, const char *value)
+{
+    const char *count = strrchr(value, ':') ? strrchr(value, ':') + 1 : value;
+    if (count[0] && count[strspn(count, "0123456789")] == '\0' && !strchr(value, ','))
+        nv_shell_assign(shell, variable, count, false);
+    else
+        nv_shell_forget(shell, variable, NV_UNKNOWN);
+}
+
 /* Slurm hands what these lines ask for to the script in variables. */
 static void read_sbatch_lines(struct nv_shell *shell)
 {
@@ -460,23 +484,27 @@ static void read_sbatch_lines(struct nv_shell *shell)
                    {"-N", "SLURM_JOB_NUM_NODES"},
                    {"--gpus-per-node", "SLURM_GPUS_PER_NODE"},
                    {"--gpus-per-node", "SLURM_GPUS_ON_NODE"},
-                   {"--gres", "SLURM_GPUS_ON_NODE"},
+                   {"--gpus-per-task", "SLURM_GPUS_PER_TASK"},
+                   {"--gpus", "SLURM_GPUS"},
+                   {"-G", "SLURM_GPUS"},
                    {"--ntasks-per-node", "SLURM_NTASKS_PER_NODE"}};
     struct nv_strings words = nv_script_directives(shell->arena, shell->text, "#SBATCH");
     for (int i = 0; i < words.count; i++) {
-        for (int k = 0; k < NV_LENGTH(options); k++) {
-            if (!nv_starts_with(words.items[i], options[k].option))
-                continue;
-            const char *value = words.items[i] + strlen(options[k].option);
-            value = *value ? value + (*value == '=') : i + 1 < words.count ? words.items[i + 1] : "";
-            if (nv_starts_with(value, "gpu:") || isdigit((unsigned char)*value))
-                nv_shell_assign(shell, options[k].variable,
-                                strrchr(value, ':') ? strrchr(value, ':') + 1 : value, false);
-        }
+        for (int k = 0; k < NV_LENGTH(options); k++)
+            if (option_value(&words, i, options[k].option))
+                assign_count(shell, options[k].variable, option_value(&words, i, options[k].option));
+        const char *resources = option_value(&words, i, "--gres");
+        const char *gpus = resources ? strstr(resources, "gpu") : NULL;
+        if (gpus) /* of several types, they are unknown */
+            assign_count(shell, "SLURM_GPUS_ON_NODE",
+                         strstr(gpus, ",gpu") ? gpus : nv_strndup(shell->arena, gpus, strcspn(gpus, ",")));
     }
-    const char *gpus = nv_shell_arithmetic(shell, nv_shell_variable(shell, "SLURM_GPUS_ON_NODE")->value
-                                                      ? "SLURM_NNODES * SLURM_GPUS_ON_NODE"
-                                                      : "SLURM_NNODES * SLURM_NTASKS_PER_NODE");
+    const char *gpus = nv_shell_arithmetic(
+        shell, nv_shell_variable(shell, "SLURM_GPUS")->value           ? "SLURM_GPUS"
+               : nv_shell_variable(shell, "SLURM_GPUS_ON_NODE")->value ? "SLURM_NNODES * SLURM_GPUS_ON_NODE"
+               : nv_shell_variable(shell, "SLURM_GPUS_PER_TASK")->value
+                   ? "SLURM_NNODES * SLURM_NTASKS_PER_NODE * SLURM_GPUS_PER_TASK"
+                   : "SLURM_NNODES * SLURM_NTASKS_PER_NODE");
     shell->script->sbatch_gpus = nv_shell_needs(shell, gpus) ? NULL : gpus;
 }
 

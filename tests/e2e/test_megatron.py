@@ -97,6 +97,18 @@ def test_what_is_not_seen_is_named(nvlsim):
     assert ignored.endswith("may affect speed or memory: --no-rope-fusion")
 
 
+@pytest.mark.parametrize("asked", ["--gres=gpu:4", "--gres gpu:h100:4,nvme:1", "--gres=tmp:9,gpu:4", "-G8", "--gpus=8",
+                                   "--gpus-per-node=h100:4", "--gpus-per-task=4", "--ntasks-per-node 4"])
+def test_slurm_is_asked_for_gpus_in_many_ways(nvlsim, asked):
+    script = f"#SBATCH -N 2 --ntasks-per-node=1\n#SBATCH {asked}\nsrun python pretrain_gpt.py {MODEL}"
+    assert resolved(nvlsim, script, "gpus") == "8"
+
+
+def test_a_case_that_falls_through_is_refused(nvlsim):
+    script = f"TP=1\ncase a in a) PP=1 ;& b) TP=2 ;; esac\npython gpt.py {MODEL} --tensor-model-parallel-size $TP"
+    assert "go.sh:2: a case that falls through" in run(nvlsim, script, "--gpus 2", code=2).stderr
+
+
 def test_yaml(nvlsim):
     assert resolved(nvlsim, YAML, "layers sequence_parallel recompute") == "8 0 moe_act+layernorm"
 
@@ -207,7 +219,7 @@ def test_a_result_reproduces_itself(nvlsim):
     ('A=1\nB="--bf16\nC=3\n', 'go.sh:2: a " is missing'),
     ("A=aaaaaaaa\n" + "A=$A$A\n" * 64, "expands past the limit"),
     ("A=aaaaaaaa\n" + "A=$A$A\n" * 17 + ": ${A:+x}\n" * 50000, "expands past the limit"),
-    ("f() { " + ";&" * 200000 + " }\n" + "f\n" * 200000, "expands past the limit"),
+    ("f() { " + "; " * 200000 + " }\n" + "f\n" * 200000, "expands past the limit"),
     ("A=1\neval 'B=(x'", "go.sh:2: a ) is missing"),
     ("A='eval $A'; eval $A", "nested past the limit"),
     ("f() { f; }; f", "nested past the limit"),
