@@ -164,6 +164,23 @@ enum nv_fate nv_node_fate(const struct nv_rank_graph *graph, const struct nv_nod
     return node->port == NV_NONE ? NV_FATE_ALONE : graph->fates[node->port];
 }
 
+uint64_t nv_trace_hash(const struct nv_trace *trace)
+{
+    uint64_t hash = nv_hash(trace->hash, (uint64_t)trace->steps);
+    for (int rank = 0; rank < trace->ranks.count; rank++)
+        hash = nv_hash(hash, (uint64_t)trace->ranks.items[rank].graph);
+    for (int i = 0; i < trace->groups.count; i++) {
+        const struct nv_trace_group *group = &trace->groups.items[i];
+        hash = nv_hash_bytes(hash, group->ranks, (size_t)group->count * sizeof *group->ranks);
+        hash = nv_hash_bytes(hash, &group->routing, sizeof group->routing);
+        hash = nv_hash_bytes(hash, &group->first_member_load, sizeof group->first_member_load);
+        for (int k = 0; k < group->lender_count; k++)
+            hash = nv_hash_bytes(nv_hash(hash, (uint64_t)group->lenders[k].place_in_domain),
+                                 &group->lenders[k].share, sizeof group->lenders[k].share);
+    }
+    return hash;
+}
+
 const char *nv_node_place(const struct nv_trace *trace, const struct nv_trace_rank *rank,
                           const struct nv_rank_graph *graph, int node)
 {

@@ -125,7 +125,7 @@ struct nv_trace {
     NV_LIST(struct nv_trace_channel) channels; /* set by nv_trace_match */
     struct nv_strings names, streams;
     struct nv_strings warnings, notes;
-    uint64_t hash; /* of what was read */
+    uint64_t hash; /* of the graphs and ports that were read */
 
     struct nv_index name_index, stream_index, group_index, graph_index, ids_index;
     NV_LIST(const uint64_t *) id_lists;
@@ -160,6 +160,9 @@ int nv_deps_start(const struct nv_rank_graph *graph, int node);
 bool nv_node_is_transfer(const struct nv_node *node);
 /* Of a transfer, once the trace is matched. */
 enum nv_fate nv_node_fate(const struct nv_rank_graph *graph, const struct nv_node *node);
+
+/* Of all that the trace says about the work. */
+uint64_t nv_trace_hash(const struct nv_trace *trace);
 
 /* "FILE: node 7 (NAME)", or "FILE:7 (NAME)" where ids are lines. */
 const char *nv_node_place(const struct nv_trace *trace, const struct nv_trace_rank *rank,

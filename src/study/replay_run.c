@@ -279,7 +279,8 @@ bool nv_replay_build(struct nv_replay *replay)
         !match(replay) || !time_kernels(replay, recorded_gpu))
         return false;
     run->job.inputs_hash = nv_hash_text(
-        nv_hash(run->job.inputs_hash, replay->trace.hash + replay->options.keep_communication), recorded_gpu);
+        nv_hash(run->job.inputs_hash, nv_trace_hash(&replay->trace) + replay->options.keep_communication),
+        recorded_gpu);
     run->workload = nv_trace_lower(&replay->trace, &run->fabric, &run->result.error);
     if (run->workload)
         nv_price_kernels(run->workload, &run->job.device, &run->job.constants);

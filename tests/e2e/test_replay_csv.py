@@ -125,3 +125,10 @@ def test_the_last_members_gap_before_a_collective_is_kept(nvlsim, tmp_path):
 ])
 def test_a_precision_does_not_hide_a_kernels_kind(nvlsim, tmp_path, lines, kind):
     assert f"to h200: {kind} x" in nvlsim("replay --recorded-gpu h100 --gpu h200", write(tmp_path, *lines)).stdout
+
+
+def test_the_hash_covers_a_groups_members(nvlsim, tmp_path):
+    hashes = [nvlsim.row("replay --gpus 8 --used-per-domain 4", write(tmp_path, "kind,group,size_bytes",
+                                                                      f"all_reduce,{group},1GB"))["inputs_hash"]
+              for group in ["0 2", "0 4", "0 2"]]
+    assert hashes[0] == hashes[2] != hashes[1]
