@@ -16,7 +16,7 @@ struct nv_allocation {
 static _Noreturn void out_of_memory(void)
 {
     fputs("nvlsim: this machine ran out of memory; try a smaller job or trace\n", stderr);
-    _Exit(1);
+    quick_exit(1); /* which leaves no draft behind: see nv_guard_process */
 }
 
 static size_t block_size(size_t count, size_t size)

@@ -22,11 +22,19 @@ int nv_utf8_length(const char *text)
     return code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ? 0 : length;
 }
 
-static bool is_utf8(const char *text)
+static bool is_ascii_word(const char *text)
 {
-    for (int length = 1; *text && length > 0; text += length)
-        length = (unsigned char)*text < 0x80 ? 1 : nv_utf8_length(text);
-    return *text == '\0';
+    uint64_t word;
+    memcpy(&word, text, sizeof word);
+    return (word & 0x8080808080808080U) == 0;
+}
+
+static bool is_utf8(const char *text, size_t size)
+{
+    const char *end = text + size;
+    for (int length = 1; text < end && length > 0; text += length)
+        length = end - text >= 8 && is_ascii_word(text) ? 8 : nv_utf8_length(text);
+    return text == end;
 }
 
 static bool convert(struct nv_arena *arena, const char *encoding, char **text, size_t *size)
@@ -44,42 +52,46 @@ static bool convert(struct nv_arena *arena, const char *encoding, char **text, s
     return ok;
 }
 
-/* NULL for an encoding of single bytes. Without a mark, UTF-16 shows in the zeros between the first letters.
- */
-static const char *wide_encoding(const char *text, size_t size)
+/* Without a mark, UTF-16 shows in the zeros between the first letters. */
+bool nv_find_encoding(const char *start, size_t size, struct nv_encoding *encoding, struct nv_error *error)
 {
-    if (nv_starts_with(text, "\xff\xfe") || nv_starts_with(text, "\xfe\xff"))
-        return size >= 4 && !text[2] && !text[3] ? "UTF-32" : "UTF-16";
-    if (size >= 4 && text[0] && !text[1] && text[2] && !text[3])
-        return "UTF-16LE";
-    return size >= 4 && !text[0] && text[1] && !text[2] && text[3] ? "UTF-16BE" : NULL;
-}
-
-/* Text copied from a page or a chat may come with the ``` lines around it. Their line ends stay. */
-static void remove_fence(char **text)
-{
-    if (!nv_starts_with(*text, "```"))
-        return;
-    *text += strcspn(*text, "\r\n");
-    char *end = strstr(*text, "\n```");
-    if (end && end[4 + strspn(end + 4, " \r\n")] == '\0')
-        end[1] = '\0';
-}
-
-bool nv_decode_text(struct nv_arena *arena, char **text, size_t size, struct nv_error *error)
-{
-    if (nv_starts_with(*text, "PK\3\4") || nv_starts_with(*text, "\xd0\xcf\x11\xe0"))
+    if (nv_starts_with(start, "PK\3\4") || nv_starts_with(start, "\xd0\xcf\x11\xe0"))
         return nv_refuse(error, "this is a workbook or a zip archive, not text; save the sheet as CSV");
-    if (nv_starts_with(*text, "\x1f\x8b"))
+    if (nv_starts_with(start, "\x1f\x8b"))
         return nv_refuse(error, "this file is compressed; unpack it with gunzip");
-    const char *wide = wide_encoding(*text, size);
-    if ((wide && !convert(arena, wide, text, &size)) || strlen(*text) != size ||
-        (!is_utf8(*text) && !convert(arena, "WINDOWS-1252", text, &size)))
-        return nv_refuse(error, "this is not a text file; save it as UTF-8 text");
-    if (size > 0 && (*text)[size - 1] == '\x1a') /* the end mark of `copy` on Windows */
-        (*text)[size - 1] = '\0';
-    while (nv_starts_with(*text, "\xef\xbb\xbf"))
-        *text += 3;
-    remove_fence(text);
+    if (size >= 4 && memcmp(start, "\xff\xfe\0\0", 4) == 0)
+        *encoding = (struct nv_encoding){"UTF-32LE", 4, 0};
+    else if (nv_starts_with(start, "\xff\xfe") || (size >= 4 && start[0] && !start[1] && start[2] && !start[3]))
+        *encoding = (struct nv_encoding){"UTF-16LE", 2, 0};
+    else if (nv_starts_with(start, "\xfe\xff") || (size >= 4 && !start[0] && start[1] && !start[2] && start[3]))
+        *encoding = (struct nv_encoding){"UTF-16BE", 2, 1};
+    else
+        *encoding = (struct nv_encoding){NULL, 1, 0};
     return true;
+}
+
+static bool unit_is(const struct nv_encoding *encoding, const char *unit, char letter)
+{
+    for (size_t i = 0; i < encoding->unit_bytes; i++)
+        if (unit[i] != (i == encoding->low_byte ? letter : '\0'))
+            return false;
+    return true;
+}
+
+size_t nv_whole_lines(const struct nv_encoding *encoding, const char *bytes, size_t size)
+{
+    size_t unit = encoding->unit_bytes;
+    for (size_t end = size - size % unit; end > 0; end -= unit)
+        if (unit_is(encoding, bytes + end - unit, '\n') ||
+            (end + unit <= size && unit_is(encoding, bytes + end - unit, '\r')))
+            return end;
+    return 0;
+}
+
+bool nv_decode(struct nv_arena *arena, const struct nv_encoding *encoding, char **text, size_t size,
+               struct nv_error *error)
+{
+    return ((!encoding->name || convert(arena, encoding->name, text, &size)) && strlen(*text) == size &&
+            (is_utf8(*text, size) || convert(arena, "WINDOWS-1252", text, &size))) ||
+           nv_refuse(error, "this is not a text file; save it as UTF-8 text");
 }

@@ -7,65 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/encoding.h"
 #include "base/process.h"
 #include "base/text.h"
-
-#define LARGEST_SHORT_BYTES ((size_t)4 << 20)
-
-static bool read_stream(struct nv_arena *arena, FILE *stream, size_t most_bytes, char **bytes, size_t *size,
-                        struct nv_error *error)
-{
-    struct stat status;
-    bool too_large = fstat(fileno(stream), &status) == 0 && (size_t)status.st_size > most_bytes;
-    *bytes = NULL;
-    *size = 0;
-    for (size_t capacity = 4096; !too_large; capacity *= 2) {
-        *bytes = nv_resize(arena, *bytes, capacity + 1, 1);
-        *size += fread(*bytes + *size, 1, capacity - *size, stream);
-        (*bytes)[*size] = '\0';
-        if (ferror(stream))
-            return nv_refuse(error, "cannot read it: %s; check the path", strerror(errno));
-        if (*size < capacity)
-            return true;
-        too_large = capacity >= most_bytes;
-    }
-    return nv_refuse(error,
-                     "the file is over the limit of %zu MiB; check that it is the right one, or split it",
-                     most_bytes >> 20);
-}
-
-static bool read_within(struct nv_arena *arena, const char *path, size_t most_bytes, char **bytes,
-                        size_t *size, struct nv_error *error)
-{
-    FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
-    if (!stream)
-        return nv_refuse(error, "%s: cannot open it: %s; check the path", path, strerror(errno));
-    bool ok = read_stream(arena, stream, most_bytes, bytes, size, error);
-    if (stream != stdin)
-        fclose(stream);
-    return ok || nv_fail_at(error, "%s", path);
-}
-
-bool nv_read_file(struct nv_arena *arena, const char *path, char **bytes, size_t *size,
-                  struct nv_error *error)
-{
-    return read_within(arena, path, NV_LARGEST_FILE_BYTES, bytes, size, error);
-}
-
-bool nv_read_text(struct nv_arena *arena, const char *path, char **text, struct nv_error *error)
-{
-    size_t size;
-    return nv_read_file(arena, path, text, &size, error) &&
-           (nv_decode_text(arena, text, size, error) || nv_fail_at(error, "%s", path));
-}
-
-bool nv_read_short_text(struct nv_arena *arena, const char *path, char **text, struct nv_error *error)
-{
-    size_t size;
-    return read_within(arena, path, LARGEST_SHORT_BYTES, text, &size, error) &&
-           (nv_decode_text(arena, text, size, error) || nv_fail_at(error, "%s", path));
-}
 
 const char *nv_file_name(const char *path)
 {

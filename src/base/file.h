@@ -1,20 +1,10 @@
-/* Whole files in, and files out that appear whole or not at all. */
+/* Paths, and files that appear whole or not at all. */
 #ifndef NV_BASE_FILE_H
 #define NV_BASE_FILE_H
 
 #include <stdio.h>
 
 #include "base/arena.h"
-
-#define NV_LARGEST_FILE_BYTES ((size_t)256 << 20)
-
-/* The bytes of a file, with a NUL after them; "-" is standard input. Files over 256 MiB are refused. */
-bool nv_read_file(struct nv_arena *arena, const char *path, char **bytes, size_t *size,
-                  struct nv_error *error);
-/* As UTF-8 without a byte-order mark, however it was saved. */
-bool nv_read_text(struct nv_arena *arena, const char *path, char **text, struct nv_error *error);
-/* The same for a file that describes things, such as a catalogue, and so has no need to pass 4 MiB. */
-bool nv_read_short_text(struct nv_arena *arena, const char *path, char **text, struct nv_error *error);
 
 /* What follows the last slash. */
 const char *nv_file_name(const char *path);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -45,8 +46,7 @@ void nv_release_interrupts(const sigset_t *held)
     sigprocmask(SIG_SETMASK, held, NULL);
 }
 
-/* Ending by the signal itself tells a shell to stop its loop too. */
-static void on_interrupt(int number)
+static void leave_nothing(void)
 {
     for (int i = 0; i < children.count; i++)
         kill(children.items[i], SIGKILL);
@@ -55,6 +55,12 @@ static void on_interrupt(int number)
     for (int i = 0; i < children.count; i++)
         waitpid(children.items[i], NULL, 0);
     children.count = 0;
+}
+
+/* Ending by the signal itself tells a shell to stop its loop too. */
+static void on_interrupt(int number)
+{
+    leave_nothing();
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -66,6 +72,7 @@ void nv_guard_process(void)
     for (int i = 0; i < NV_LENGTH(interrupts); i++)
         if (sigaction(interrupts[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN) /* as under nohup */
             sigaction(interrupts[i], &action, NULL);
+    at_quick_exit(leave_nothing);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, a crash would leave no status */

@@ -5,15 +5,12 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/dialect.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 
-#define LARGEST_VISITED_BYTES ((off_t)16 << 30)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define LARGEST_VISITED_BYTES ((int64_t)16 << 30)
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 enum {
@@ -21,12 +18,14 @@ enum {
     MOST_ROWS = 1000000,
     MOST_CELLS = 64000000,
     LONGEST_ROW_BYTES = 1 << 20,
-    PIECE_BYTES = 2 * LONGEST_ROW_BYTES
+    VISITED_CELLS = 200000 /* at a time */
 };
 
 struct reader {
     struct nv_arena *arena;     /* of the table and its header */
     struct nv_arena *row_arena; /* of its rows */
+    struct nv_text_input *input; /* NULL when all the text is at hand */
+    const char *at;              /* the next line */
     struct nv_table *table;
     struct nv_dialect dialect;
     struct csv_parser parser;
@@ -144,39 +143,116 @@ static size_t line_length(const char *text)
     return length + (nv_starts_with(text + length, "\r\n") ? 2 : text[length] != '\0');
 }
 
-/* libcsv counts no lines, so it is fed one at a time. */
-static bool feed_lines(struct reader *reader, const char *text)
+static bool has_ended(const struct reader *reader)
 {
-    for (size_t length; *text && !reader->failed; text += length) {
-        text += nv_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
-        length = line_length(text);
-        reader->line += reader->line < INT_MAX;
-        if (reader->row_bytes == 0 && nv_is_idle_line(text))
-            continue;
-        if (reader->row_bytes == 0)
-            reader->row_line = reader->line;
-        reader->row_bytes += length;
-        if (reader->row_bytes > LONGEST_ROW_BYTES)
-            return nv_refuse(reader->error,
-                             "this row is over the limit of %d MiB; check that its quotes are closed",
-                             LONGEST_ROW_BYTES >> 20);
-        if (csv_parse(&reader->parser, text, length, on_cell, on_row, reader) != length)
-            return nv_refuse(reader->error,
-                             "a stray quote; quote the whole cell and double the quotes in it");
-    }
-    return !reader->failed;
+    return *reader->at == '\0' && (!reader->input || reader->input->ended);
 }
 
-/* The table takes the rows of `text`, which ends with a line; its numbers are plain once the rows are all in.
- */
-static bool read_piece(struct reader *reader, const char *text, bool is_last)
+static bool next_piece(struct reader *reader)
 {
-    struct nv_table *table = reader->table;
-    bool ok = feed_lines(reader, text);
-    if (ok && is_last && csv_fini(&reader->parser, on_cell, on_row, reader) != 0)
-        ok = nv_refuse(reader->error, "a quote is never closed; close it");
-    if (!ok || reader->failed)
-        return nv_fail_at(reader->error, "%s:%d", table->path, reader->row_line);
+    char *piece;
+    if (!nv_text_next(reader->input, &piece, reader->error))
+        return false;
+    reader->at = piece;
+    return true;
+}
+
+static bool fail_in_row(const struct reader *reader)
+{
+    return nv_fail_at(reader->error, "%s:%d", reader->table->path, reader->row_line);
+}
+
+/* A blank line or a comment between rows has no length. */
+static bool next_line(struct reader *reader, const char **line, size_t *length)
+{
+    if (*reader->at == '\0' && !next_piece(reader))
+        return false;
+    *line = nv_after_byte_order_mark(reader->at); /* as where files were joined */
+    *length = line_length(*line);
+    reader->at = *line + *length;
+    reader->line += reader->line < INT_MAX;
+    if (reader->row_bytes == 0 && nv_is_idle_line(*line))
+        *length = 0;
+    else if (reader->row_bytes == 0)
+        reader->row_line = reader->line;
+    reader->row_bytes += *length;
+    return reader->row_bytes <= LONGEST_ROW_BYTES ||
+           nv_refuse(reader->error, "%s:%d: this row is over the limit of %d MiB; check that its quotes are closed",
+                     reader->table->path, reader->row_line, LONGEST_ROW_BYTES >> 20);
+}
+
+/* Goes to the header, from the top of the input or of `text`. */
+static bool start(struct reader *reader, const char *text)
+{
+    reader->at = text;
+    reader->line = 0;
+    reader->row_bytes = 0;
+    if (reader->input) {
+        nv_text_rewind(reader->input);
+        if (!next_piece(reader))
+            return false;
+    }
+    const char *header = nv_find_header(reader->at, &reader->dialect);
+    for (; reader->at < header; reader->at += line_length(reader->at))
+        reader->line++;
+    csv_set_delim(&reader->parser, (unsigned char)reader->dialect.separator);
+    return true;
+}
+
+static size_t count_marks(const char *text, size_t length, char mark)
+{
+    size_t count = 0;
+    for (const char *at = memchr(text, mark, length); at && at < text + length; at++)
+        count += *at == mark;
+    return count;
+}
+
+/* A pass that keeps nothing, so that a table too large to hold is refused in little time and memory. */
+static bool check_size(struct reader *reader)
+{
+    size_t columns = 1 + count_marks(reader->at, line_length(reader->at), reader->dialect.separator);
+    columns = columns < MOST_COLUMNS ? columns : MOST_COLUMNS;
+    size_t quotes = 0;
+    for (size_t lines = 1; !has_ended(reader); lines++) {
+        const char *line;
+        size_t length;
+        if (lines > MOST_ROWS + 1 || lines * columns > MOST_CELLS)
+            return nv_refuse(reader->error, "%s: the table is over the limit of %d lines or %d cells; split it",
+                             reader->table->path, MOST_ROWS, MOST_CELLS);
+        if (!next_line(reader, &line, &length))
+            return false;
+        quotes += count_marks(line, length, '"');
+        reader->row_bytes *= quotes % 2;
+    }
+    return true;
+}
+
+/* Until the table has its header and `rows` rows, or the text ends. libcsv counts no lines, so it is fed one
+ * at a time. */
+static bool read_rows(struct reader *reader, int rows)
+{
+    const struct nv_table *table = reader->table;
+    while (!has_ended(reader) && (table->columns.count == 0 || table->rows.count < rows)) {
+        const char *line;
+        size_t length;
+        if (!next_line(reader, &line, &length))
+            return false;
+        bool ok = csv_parse(&reader->parser, line, length, on_cell, on_row, reader) == length ||
+                  nv_refuse(reader->error, "a stray quote; quote the whole cell and double the quotes in it");
+        if (ok && has_ended(reader) && csv_fini(&reader->parser, on_cell, on_row, reader) != 0)
+            ok = nv_refuse(reader->error, "a quote is never closed; close it");
+        if (!ok || reader->failed)
+            return fail_in_row(reader);
+    }
+    return table->columns.count > 0 ||
+           nv_refuse(reader->error, "%s: the file is empty; it needs a header row that names the columns",
+                     table->path);
+}
+
+/* Left until the rows are in, since any of them may show what a mark means. */
+static bool make_numbers_plain(const struct reader *reader)
+{
+    const struct nv_table *table = reader->table;
     for (int row = 0; row < table->rows.count; row++) {
         const char **cells = table->rows.items[row].cells;
         for (int i = 0; i < table->columns.count; i++)
@@ -187,171 +263,45 @@ static bool read_piece(struct reader *reader, const char *text, bool is_last)
                     "thousands; write it without a thousands separator, or with a fourth decimal",
                     table->path, table->rows.items[row].line, table->columns.items[i], cells[i]);
     }
-    return !is_last || table->columns.count > 0 ||
-           nv_refuse(reader->error, "%s: the file is empty; it needs a header row that names the columns",
-                     table->path);
-}
-
-/* Returns where the header begins. The caller frees the parser. */
-static const char *open_reader(struct reader *reader, const char *path, const char *text)
-{
-    reader->table = NV_NEW(reader->arena, struct nv_table, 1);
-    reader->table->path = nv_strdup(reader->arena, path);
-    const char *header = nv_find_header(text, &reader->dialect);
-    for (; text < header; text += line_length(text))
-        reader->line++;
-    csv_init(&reader->parser, CSV_STRICT | CSV_STRICT_FINI);
-    csv_set_delim(&reader->parser, (unsigned char)reader->dialect.separator);
-    return header;
-}
-
-static size_t count_columns(const char *header, char separator)
-{
-    size_t columns = 1;
-    for (const char *at = header; !strchr("\r\n", *at) && columns < MOST_COLUMNS; at++)
-        columns += *at == separator;
-    return columns;
-}
-
-/* `lines` counts the header too. */
-static bool check_lines(const char *path, size_t lines, size_t columns, struct nv_error *error)
-{
-    return (lines <= MOST_ROWS + 1 && lines * columns <= MOST_CELLS) ||
-           nv_refuse(error, "%s: the table is over the limit of %d lines or %d cells; split it", path,
-                     MOST_ROWS, MOST_CELLS);
-}
-
-/* Before anything is kept: a short line makes a whole row. */
-static bool check_size(const struct reader *reader, const char *header)
-{
-    size_t lines = 0;
-    for (const char *at = header; *at && lines <= MOST_ROWS + 1; at += line_length(at))
-        lines++;
-    return check_lines(reader->table->path, lines, count_columns(header, reader->dialect.separator),
-                       reader->error);
-}
-
-/* Leaves out the zeros, after which UTF-16 shows the same lines and separators as UTF-8. False at the end. */
-static bool read_narrowed(FILE *stream, char *piece)
-{
-    size_t size = fread(piece, 1, PIECE_BYTES, stream);
-    char *out = memchr(piece, '\0', size);
-    for (const char *in = out; in && in < piece + size; in++) {
-        *out = *in;
-        out += *in != '\0';
-    }
-    *(out ? out : piece + size) = '\0';
-    return size > 0;
-}
-
-/* Meets the same limits in little memory, before a long file is held whole. */
-static bool check_long_file(FILE *stream, const char *path, char *piece, struct nv_error *error)
-{
-    struct nv_dialect dialect;
-    read_narrowed(stream, piece);
-    const char *at = nv_find_header(piece + strspn(piece, BYTE_ORDER_MARK "\xfe\xff"), &dialect);
-    size_t columns = count_columns(at, dialect.separator);
-    size_t lines = 0;
-    size_t line_bytes = 0;
-    for (char last = '\n'; *at || read_narrowed(stream, (char *)(at = piece));) {
-        size_t length = strcspn(at, "\r\n");
-        bool ends_pair = last == '\r' && *at == '\n';
-        lines += line_bytes == 0 && *at && !ends_pair;
-        line_bytes += length;
-        if (line_bytes > 2 * (size_t)LONGEST_ROW_BYTES) /* UTF-16 may take twice the bytes */
-            return nv_refuse(error, "%s: a line is over the limit of %d MiB; check that it is the right file",
-                             path, LONGEST_ROW_BYTES >> 20);
-        if (!check_lines(path, lines, columns, error))
-            return false;
-        at += length;
-        last = *at;
-        line_bytes = *at ? 0 : line_bytes;
-        at += *at != '\0';
-    }
     return true;
 }
 
-static bool check_file(const char *path, struct nv_error *error)
+/* The caller frees the parser. */
+static struct reader open_reader(struct nv_arena *arena, const char *path, struct nv_text_input *input,
+                                 struct nv_error *error)
 {
-    struct stat status;
-    bool is_long = stat(path, &status) == 0 && status.st_size > PIECE_BYTES &&
-                   (size_t)status.st_size <= NV_LARGEST_FILE_BYTES;
-    FILE *stream = is_long ? fopen(path, "rb") : NULL;
-    if (!stream)
-        return true;
-    struct nv_arena arena = {0};
-    bool ok = check_long_file(stream, path, nv_alloc(&arena, PIECE_BYTES + 1, 1), error);
-    nv_arena_free(&arena);
-    fclose(stream);
-    return ok;
+    struct reader reader = {
+        .arena = arena, .row_arena = arena, .input = input, .table = NV_NEW(arena, struct nv_table, 1), .error = error};
+    reader.table->path = nv_strdup(arena, path);
+    csv_init(&reader.parser, CSV_STRICT | CSV_STRICT_FINI);
+    return reader;
+}
+
+static struct nv_table *hold(struct reader reader, const char *text, const struct nv_table_guard *guard)
+{
+    bool ok = start(&reader, text) && check_size(&reader) && start(&reader, text) && read_rows(&reader, 0) &&
+              (!guard || guard->check_header(reader.table, guard->data, reader.error)) &&
+              read_rows(&reader, guard ? guard->enough_rows : INT_MAX) && make_numbers_plain(&reader);
+    csv_free(&reader.parser);
+    return ok ? reader.table : NULL;
 }
 
 struct nv_table *nv_table_parse(struct nv_arena *arena, const char *path, const char *text,
                                 struct nv_error *error)
 {
-    struct reader reader = {.arena = arena, .row_arena = arena, .error = error};
-    text = open_reader(&reader, path, text);
-    bool ok = check_size(&reader, text) && read_piece(&reader, text, true);
-    csv_free(&reader.parser);
-    return ok ? reader.table : NULL;
+    return hold(open_reader(arena, path, NULL, error), text, NULL);
+}
+
+struct nv_table *nv_table_load(struct nv_arena *arena, struct nv_text_input *input,
+                               const struct nv_table_guard *guard, struct nv_error *error)
+{
+    return hold(open_reader(arena, input->path, input, error), NULL, guard);
 }
 
 struct nv_table *nv_table_read(struct nv_arena *arena, const char *path, struct nv_error *error)
 {
     char *text;
-    return check_file(path, error) && nv_read_text(arena, path, &text, error)
-               ? nv_table_parse(arena, path, text, error)
-               : NULL;
-}
-
-struct nv_table *nv_table_read_short(struct nv_arena *arena, const char *path, struct nv_error *error)
-{
-    char *text;
     return nv_read_short_text(arena, path, &text, error) ? nv_table_parse(arena, path, text, error) : NULL;
-}
-
-struct visitor {
-    bool (*visit)(const struct nv_row *row, void *data, struct nv_error *error);
-    void *data;
-};
-
-static bool visit_rows(struct nv_table *table, struct visitor visitor, struct nv_error *error)
-{
-    for (int i = 0; i < table->rows.count; i++)
-        if (!visitor.visit(&table->rows.items[i], visitor.data, error))
-            return false;
-    table->rows.count = 0;
-    return true;
-}
-
-/* Each piece ends after its last whole line. A carriage return at its very end may be half of a line's end.
- */
-static bool visit_pieces(struct reader *reader, FILE *stream, const char *path, struct visitor visitor)
-{
-    char *piece = nv_alloc(reader->arena, PIECE_BYTES + 1, 1);
-    for (size_t kept = 0;;) {
-        size_t size = kept + fread(piece + kept, 1, PIECE_BYTES - kept, stream);
-        bool is_last = size < PIECE_BYTES;
-        if (ferror(stream) || memchr(piece, '\0', size))
-            return nv_refuse(reader->error, "%s: cannot read it as text; save it as UTF-8", path);
-        size_t whole = is_last ? size : size - 1;
-        while (!is_last && whole > 0 && piece[whole - 1] != '\n' &&
-               (piece[whole - 1] != '\r' || piece[whole] == '\n'))
-            whole--;
-        whole = whole > 0 ? whole : size;
-        char next = piece[whole];
-        piece[whole] = '\0';
-        const char *text = piece + (nv_starts_with(piece, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-        if (!read_piece(reader, reader->table ? text : open_reader(reader, path, text), is_last) ||
-            !visit_rows(reader->table, visitor, reader->error))
-            return false;
-        if (is_last)
-            return true;
-        nv_arena_free(reader->row_arena);
-        piece[whole] = next;
-        kept = size - whole;
-        memmove(piece, piece + whole, kept);
-    }
 }
 
 bool nv_table_visit(const char *path,
@@ -360,28 +310,21 @@ bool nv_table_visit(const char *path,
 {
     struct nv_arena arena = {0};
     struct nv_arena row_arena = {0};
-    struct reader reader = {.arena = &arena, .row_arena = &row_arena, .error = error};
-    struct visitor visitor = {visit, data};
-    struct stat status;
-    char start[16] = "";
-    FILE *stream = stat(path, &status) == 0 && status.st_size > PIECE_BYTES ? fopen(path, "rb") : NULL;
-    bool ok;
-    /* A small file, a pipe and UTF-16 are read whole. */
-    if (!stream || !fgets(start, sizeof start, stream) ||
-        (strlen(start) < sizeof start - 1 && !strchr(start, '\n')) || fseek(stream, 0, SEEK_SET) != 0) {
-        struct nv_table *table = nv_table_read(&arena, path, error);
-        ok = table && visit_rows(table, visitor, error);
-    } else if (status.st_size > LARGEST_VISITED_BYTES) {
-        ok = nv_refuse(error, "%s: the file is over the limit of %ld GiB; split it", path,
-                       LARGEST_VISITED_BYTES >> 30);
-    } else {
-        ok = visit_pieces(&reader, stream, path, visitor);
+    struct nv_text_input input;
+    struct reader reader = open_reader(&arena, path, &input, error);
+    struct nv_table *table = reader.table;
+    reader.row_arena = &row_arena;
+    bool ok = nv_text_open(&input, path, LARGEST_VISITED_BYTES, error) && start(&reader, NULL) &&
+              read_rows(&reader, 0);
+    while (ok && !has_ended(&reader)) {
+        table->rows.count = 0;
+        ok = read_rows(&reader, VISITED_CELLS / table->columns.count) && make_numbers_plain(&reader);
+        for (int i = 0; ok && i < table->rows.count; i++)
+            ok = visit(&table->rows.items[i], data, error);
+        nv_arena_free(&row_arena);
     }
-    if (stream)
-        fclose(stream);
-    if (reader.table)
-        csv_free(&reader.parser);
-    nv_arena_free(&row_arena);
+    nv_text_close(&input);
+    csv_free(&reader.parser);
     nv_arena_free(&arena);
     return ok;
 }

@@ -4,7 +4,7 @@
 #ifndef NV_BASE_TABLE_H
 #define NV_BASE_TABLE_H
 
-#include "base/arena.h"
+#include "base/text_input.h"
 
 struct nv_row {
     const struct nv_table *table;
@@ -21,9 +21,19 @@ struct nv_table {
 /* The table lives in the arena. NULL on error. `path` only names the text in messages. */
 struct nv_table *nv_table_parse(struct nv_arena *arena, const char *path, const char *text,
                                 struct nv_error *error);
+/* For a short file, as nv_read_short_text. */
 struct nv_table *nv_table_read(struct nv_arena *arena, const char *path, struct nv_error *error);
-/* As nv_read_short_text. */
-struct nv_table *nv_table_read_short(struct nv_arena *arena, const char *path, struct nv_error *error);
+
+/* Spares the cost of holding a long file that its reader would refuse. */
+struct nv_table_guard {
+    bool (*check_header)(const struct nv_table *table, void *data, struct nv_error *error);
+    void *data;
+    int enough_rows; /* one more than the reader takes; the rest are not read */
+};
+
+/* For a file that may be long, from its top. */
+struct nv_table *nv_table_load(struct nv_arena *arena, struct nv_text_input *input,
+                               const struct nv_table_guard *guard, struct nv_error *error);
 /* For a file of up to 16 GiB, in memory that doesn't grow with it. A row lasts only for its call, and its
  * table's `rows` must not be used. It stops when `visit` returns false, and adds nothing to that error. */
 bool nv_table_visit(const char *path,

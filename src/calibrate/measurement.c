@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/embedded.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "calibrate/nccl_log.h"
@@ -273,28 +272,34 @@ static bool check_columns(struct nv_arena *arena, enum nv_measured kind, const s
     return true;
 }
 
-static bool read_table(struct nv_measurements *measurements, const char *path, const char *text,
-                       struct nv_error *error)
+/* Negative if the table is of none. */
+static int kind_of(const struct nv_table *table)
 {
-    const struct nv_table *table = nv_table_parse(measurements->arena, path, text, error);
-    if (!table)
-        return false;
     int kind = NV_MEASURED_RUN;
     while (kind >= 0 && !(nv_table_has(table, kinds[kind].telling_column) &&
                           nv_table_has(table, kinds[kind].fields[0].name)))
         kind--;
-    if (kind < 0)
+    return kind;
+}
+
+static bool check_header(const struct nv_table *table, void *arena, struct nv_error *error)
+{
+    if (kind_of(table) < 0)
         return nv_refuse(error,
                          "%s is neither an nccl-tests log nor a table of measurements; a table needs "
                          "measured_step_time_s, or measured_time_us with collective, heads, or m, n and k",
-                         path);
+                         table->path);
+    return check_columns(arena, kind_of(table), table, error);
+}
+
+static bool read_rows(struct nv_measurements *measurements, const struct nv_table *table, struct nv_error *error)
+{
     if (table->rows.count == 0)
-        return nv_refuse(error, "%s: there is no measurement under the header; add a row", path);
+        return nv_refuse(error, "%s: there is no measurement under the header; add a row", table->path);
     if (measurements->all.count + table->rows.count > MOST_MEASUREMENTS)
-        return nv_refuse(error, "%s: there are over %d measurements; give a sample of them", path,
+        return nv_refuse(error, "%s: there are over %d measurements; give a sample of them", table->path,
                          MOST_MEASUREMENTS);
-    if (!check_columns(measurements->arena, kind, table, error))
-        return false;
+    enum nv_measured kind = kind_of(table);
     warn_of_columns(measurements, kind, table);
     for (int i = 0; i < table->rows.count; i++)
         if (!read_row(measurements, kind, &table->rows.items[i], error))
@@ -302,14 +307,32 @@ static bool read_table(struct nv_measurements *measurements, const char *path, c
     return true;
 }
 
+/* A log's table may come after much else that NCCL printed. */
+static bool read_input(struct nv_measurements *measurements, struct nv_text_input *input, struct nv_error *error)
+{
+    struct nv_arena *arena = measurements->arena;
+    for (char *text; !input->ended;) {
+        if (!nv_text_next(input, &text, error))
+            return false;
+        if (nv_is_nccl_log(text))
+            return nv_text_whole(arena, input, &text, error) && nv_read_nccl_log(measurements, input->path, text, error);
+    }
+    struct nv_table_guard guard = {check_header, arena, MOST_MEASUREMENTS + 1};
+    const struct nv_table *table = nv_table_load(arena, input, &guard, error);
+    return table && read_rows(measurements, table, error);
+}
+
 bool nv_measurements_read(struct nv_measurements *measurements, const char *path, struct nv_error *error)
 {
-    char *text;
-    return nv_read_text(measurements->arena, path, &text, error) &&
-           (nv_is_nccl_log(text) ? nv_read_nccl_log : read_table)(measurements, path, text, error);
+    struct nv_text_input input;
+    bool ok = nv_text_open(&input, path, NV_LARGEST_HELD_BYTES, error) && read_input(measurements, &input, error);
+    nv_text_close(&input);
+    return ok;
 }
 
 bool nv_measurements_published(struct nv_measurements *measurements, struct nv_error *error)
 {
-    return read_table(measurements, NV_PUBLISHED_RUNS, nv_embedded_text(NV_PUBLISHED_RUNS), error);
+    const struct nv_table *table =
+        nv_table_parse(measurements->arena, NV_PUBLISHED_RUNS, nv_embedded_text(NV_PUBLISHED_RUNS), error);
+    return table && check_header(table, measurements->arena, error) && read_rows(measurements, table, error);
 }

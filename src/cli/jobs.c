@@ -17,12 +17,12 @@ bool nv_check_folder_options(const struct nv_invocation *invocation, struct nv_e
            nv_refuse(error, "--ranks chooses the rows of a timeline; add -o DIR");
 }
 
-static bool open_job_file(struct nv_arena *arena, const char *name, struct nv_job_file *file,
+static bool open_job_file(struct nv_arena *arena, const char *name, int most_jobs, struct nv_job_file *file,
                           struct nv_error *error)
 {
     struct nv_strings result_columns = nv_result_column_names(arena);
     struct nv_strings warnings = {0};
-    if (!nv_job_file_open(arena, name, &result_columns, file, &warnings, error))
+    if (!nv_job_file_open(arena, name, most_jobs, &result_columns, file, &warnings, error))
         return false;
     nv_print_warnings(NULL, &warnings);
     return true;
@@ -32,7 +32,7 @@ bool nv_invocation_grid(struct nv_invocation *invocation, const char *name, stru
                         struct nv_error *error)
 {
     struct nv_job_file *file = name ? NV_NEW(invocation->arena, struct nv_job_file, 1) : NULL;
-    if (file && !open_job_file(invocation->arena, name, file, error))
+    if (file && !open_job_file(invocation->arena, name, NV_MOST_GRID_JOBS, file, error))
         return false;
     *grid = (struct nv_grid){file};
     if (nv_grid_size(grid) > NV_MOST_GRID_JOBS)
@@ -55,11 +55,11 @@ bool nv_invocation_job(struct nv_invocation *invocation, const char *name, struc
     *settings = (struct nv_settings){0};
     if (name) {
         struct nv_job_file file;
-        if (!open_job_file(invocation->arena, name, &file, error))
+        if (!open_job_file(invocation->arena, name, 1, &file, error))
             return false;
         if (file.table->rows.count > 1)
-            return nv_refuse(error, "%s has %d jobs, and `%s` takes one; use `nvlsim sweep %s`", name,
-                             file.table->rows.count, invocation->command->name, name);
+            return nv_refuse(error, "%s has several jobs, and `%s` takes one; use `nvlsim sweep %s`", name,
+                             invocation->command->name, name);
         *settings = nv_job_file_row(invocation->arena, &file, 0);
     }
     if (invocation->flags.count > 0)

@@ -98,7 +98,7 @@ static bool add_ready_jobs(struct nv_arena *arena, struct nv_records *records, s
         struct nv_job_file file;
         struct nv_strings warnings = {0};
         struct nv_record record = {0};
-        if (!nv_job_file_open(arena, names.items[i], &none, &file, &warnings, error))
+        if (!nv_job_file_open(arena, names.items[i], 1, &none, &file, &warnings, error))
             return false;
         nv_record_text(arena, &record, "id", names.items[i]);
         for (int k = 0; k < nv_setting_count; k++)

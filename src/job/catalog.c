@@ -279,7 +279,7 @@ static bool add_table(struct nv_catalog *catalog, const struct nv_table *table, 
 
 bool nv_catalog_add_file(struct nv_catalog *catalog, const char *path, struct nv_error *error)
 {
-    const struct nv_table *table = nv_table_read_short(catalog->arena, path, error);
+    const struct nv_table *table = nv_table_read(catalog->arena, path, error);
     return table && add_table(catalog, table, error) &&
            (table->rows.count > 0 || nv_refuse(error, "%s: there is no row under the header; add one", path));
 }

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "base/text_input.h"
 #include "base/units.h"
 #include "replay/groups.h"
 #include "replay/readers.h"
@@ -17,7 +17,9 @@ struct parser {
     struct nv_trace *trace;
     struct nv_text_workload *workload;
     struct nv_error *error;
-    char *rest; /* of the file */
+    struct nv_text_input input;
+    struct nv_error input_error; /* to the parser, it ends the file */
+    char *rest; /* of the piece */
     int line;
     struct nv_strings words; /* of the line */
     int policy;
@@ -52,10 +54,16 @@ bool nv_is_text_workload(const char *start)
     return nv_starts_with(start, "HYBRID_") || policy_named(start, strcspn(start, BLANKS "\n")) != NV_NONE;
 }
 
+static bool has_line(struct parser *parser)
+{
+    return parser->input_error.status == NV_OK && ((parser->rest && *parser->rest) ||
+           (!parser->input.ended && nv_text_next(&parser->input, &parser->rest, &parser->input_error)));
+}
+
 /* Splits the next line that isn't blank, in place. False at the end of the file. */
 static bool next_line(struct parser *parser)
 {
-    for (parser->words.count = 0; parser->words.count == 0 && parser->rest;) {
+    for (parser->words.count = 0; parser->words.count == 0 && has_line(parser);) {
         char *line = strsep(&parser->rest, "\n");
         parser->line++;
         for (char *place, *word = strtok_r(line, BLANKS, &place); word && parser->words.count <= MOST_ROWS;
@@ -234,6 +242,11 @@ bool nv_parse_text_workload(struct nv_arena *arena, struct nv_trace *trace, cons
 {
     struct parser parser = {.arena = arena, .trace = trace, .workload = workload, .error = error};
     *workload = (struct nv_text_workload){0};
-    return nv_read_text(arena, path, &parser.rest, error) &&
-           (parse(&parser) || nv_fail_at(error, "%s:%d", path, parser.line));
+    bool ok = nv_text_open(&parser.input, path, NV_LARGEST_HELD_BYTES, error) &&
+              (parse(&parser) || nv_fail_at(error, "%s:%d", path, parser.line));
+    nv_text_close(&parser.input);
+    if (parser.input_error.status == NV_OK)
+        return ok;
+    *error = parser.input_error;
+    return false;
 }

@@ -1,7 +1,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/encoding.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "support.h"
@@ -82,28 +81,6 @@ static void faults_have_their_line(void **state)
     check_table("micro_batch,Micro  Batch\n", "t.csv:1: the column Micro Batch appears twice");
 }
 
-static void check_decoded(const char *bytes, size_t size, const char *expected)
-{
-    struct nv_arena arena = {0};
-    struct nv_error error;
-    char *text = nv_strndup(&arena, bytes, size);
-    assert_string_equal(nv_decode_text(&arena, &text, size, &error) ? text : "refused", expected);
-    nv_arena_free(&arena);
-}
-
-static void encodings(void **state)
-{
-    (void)state;
-#define CHECK(bytes, expected) check_decoded(bytes, sizeof(bytes) - 1, expected)
-    CHECK("\xef\xbb\xbfz\xc3\xa9", "z\u00e9");
-    CHECK("z\xe9\x80", "z\u00e9\u20ac");
-    CHECK("\xff\xfez\0\xe9\0", "z\u00e9");
-    CHECK("\0z\0\xe9", "z\u00e9");
-    CHECK("\xff\xfez", "refused");
-    CHECK("zz\0z", "refused");
-    CHECK("PK\3\4", "refused");
-}
-
 static bool add_up(const struct nv_row *row, void *data, struct nv_error *error)
 {
     double *sum = data;
@@ -138,7 +115,6 @@ int main(void)
                                        cmocka_unit_test(cells_that_stay_as_they_are),
                                        cmocka_unit_test(numbers),
                                        cmocka_unit_test(faults_have_their_line),
-                                       cmocka_unit_test(encodings),
                                        cmocka_unit_test(a_long_file_is_visited_in_pieces)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -43,11 +43,32 @@ def test_a_file_past_the_limit(nvlsim):
     ("model\r\n", "a\r\n", 1000001, "utf-8", "limit of 1000000 lines"),
     ("model\n", "a\n", 1000001, "utf-16", "limit of 1000000 lines"),
     ("model" + ",x" * 1900 + "\n", "a" * 99 + "\n", 40000, "utf-8", "64000000 cells"),
-    ("model\n", "a", 3 << 20, "utf-8", "limit of 1 MiB")], ids=range(4))
+    ("model\n", "a", 3 << 20, "utf-8", "limit of 1 MiB"),
+    ("model\n", "a", 5 << 20, "utf-8", "a line is over the limit"),
+    ("model\n" + "a\n" * 9 + '"', "a\n", 900000, "utf-8", "job.csv:12: this row is over the limit")], ids=range(6))
 def test_a_long_file_is_refused_before_it_is_held(nvlsim, start, piece, count, encoding, words):
-    """The zeros at its end would have it refused as no text, were it read whole first."""
-    (nvlsim.folder / "job.csv").write_bytes((start + piece * count).encode(encoding) + bytes(5))
+    """Were it read as rows, the first would be refused for its cells."""
+    text = start.replace("\n", "\n" + "," * 1901 + "a\n", 1) + piece * count
+    (nvlsim.folder / "job.csv").write_bytes(text.encode(encoding))
     assert words in nvlsim("sweep job.csv", code=2).stderr
+
+
+@pytest.mark.parametrize("command, header, words", [
+    ("sweep", "colour", "no column is a setting"),
+    ("validate", "colour", "neither an nccl-tests log nor a table"),
+    ("run", "model", "has several jobs"),
+    ("validate", "measured_step_time_s", "over 100000 measurements")])
+def test_a_wrong_table_is_not_read_to_its_end(nvlsim, command, header, words):
+    (nvlsim.folder / "job.csv").write_text(header + "\n" + "1\n" * 200000 + "1,2,3\n")
+    assert words in nvlsim(f"{command} job.csv", code=2).stderr
+
+
+def test_a_long_pipe_is_kept_on_disk(nvlsim, monkeypatch):
+    job = "model,gpus\n" + ("#" * 99 + "\n") * 50000 + "llama3-8b,8\n"
+    assert "llama3-8b" in nvlsim("sweep - --dry-run", input=job).stdout
+    monkeypatch.setenv("TMPDIR", "/nowhere")
+    assert "set TMPDIR" in nvlsim("sweep - --dry-run", input=job, code=1).stderr
+    nvlsim("sweep - --dry-run", input="model,gpus\nllama3-8b,8\n")
 
 
 def test_a_long_file_at_the_limit_is_read(nvlsim):

@@ -1,9 +1,18 @@
 /* Runs each target on its seeds, among which are the inputs that once broke a reader. */
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "fuzz.h"
+
+static bool run_seed(const struct fuzz_target *target, const char *path)
+{
+    static char bytes[1 << 16];
+    FILE *file = fopen(path, "rb");
+    size_t size = file ? fread(bytes, 1, sizeof bytes, file) : 0;
+    fuzz_require(file && feof(file) && fclose(file) == 0, "a seed can be read, and is under 64 KiB");
+    return fuzz_run(target, bytes, size);
+}
 
 int main(int count, char **arguments)
 {
@@ -14,12 +23,8 @@ int main(int count, char **arguments)
         int accepted = 0;
         glob(nv_sprintf(&arena, "%s/%s/*", arguments[1], target->name), 0, NULL, &seeds);
         for (size_t i = 0; i < seeds.gl_pathc; i++) {
-            struct nv_error error = {0};
-            char *bytes = NULL;
-            size_t size = 0;
             fprintf(stderr, "%s\n", seeds.gl_pathv[i]);
-            fuzz_require(nv_read_file(&arena, seeds.gl_pathv[i], &bytes, &size, &error), error.message);
-            accepted += fuzz_run(target, bytes, size);
+            accepted += run_seed(target, seeds.gl_pathv[i]);
         }
         fuzz_require(accepted > 0, nv_sprintf(&arena, "%s accepts one of its seeds", target->name));
         globfree(&seeds);
