@@ -61,9 +61,11 @@ bool nv_find_encoding(const char *start, size_t size, struct nv_encoding *encodi
         return nv_refuse(error, "this file is compressed; unpack it with gunzip");
     if (size >= 4 && memcmp(start, "\xff\xfe\0\0", 4) == 0)
         *encoding = (struct nv_encoding){"UTF-32LE", 4, 0};
-    else if (nv_starts_with(start, "\xff\xfe") || (size >= 4 && start[0] && !start[1] && start[2] && !start[3]))
+    else if (nv_starts_with(start, "\xff\xfe") ||
+             (size >= 4 && start[0] && !start[1] && start[2] && !start[3]))
         *encoding = (struct nv_encoding){"UTF-16LE", 2, 0};
-    else if (nv_starts_with(start, "\xfe\xff") || (size >= 4 && !start[0] && start[1] && !start[2] && start[3]))
+    else if (nv_starts_with(start, "\xfe\xff") ||
+             (size >= 4 && !start[0] && start[1] && !start[2] && start[3]))
         *encoding = (struct nv_encoding){"UTF-16BE", 2, 1};
     else
         *encoding = (struct nv_encoding){NULL, 1, 0};

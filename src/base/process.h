@@ -9,7 +9,8 @@
 double nv_wall_clock_s(void);
 
 /* From now on Ctrl-C, SIGTERM and SIGHUP end the children and remove the drafts, and then end the process as
- * they would have; so does running out of memory. A closed pipe or a limit on file size fails the write instead of ending the process. */
+ * they would have; so does running out of memory. A closed pipe or a limit on file size fails the write
+ * instead of ending the process. */
 void nv_guard_process(void);
 
 /* As fork, but the child ends with this process, and inherits neither drafts nor children. */

@@ -22,8 +22,8 @@ enum {
 };
 
 struct reader {
-    struct nv_arena *arena;     /* of the table and its header */
-    struct nv_arena *row_arena; /* of its rows */
+    struct nv_arena *arena;      /* of the table and its header */
+    struct nv_arena *row_arena;  /* of its rows */
     struct nv_text_input *input; /* NULL when all the text is at hand */
     const char *at;              /* the next line */
     struct nv_table *table;
@@ -177,7 +177,8 @@ static bool next_line(struct reader *reader, const char **line, size_t *length)
         reader->row_line = reader->line;
     reader->row_bytes += *length;
     return reader->row_bytes <= LONGEST_ROW_BYTES ||
-           nv_refuse(reader->error, "%s:%d: this row is over the limit of %d MiB; check that its quotes are closed",
+           nv_refuse(reader->error,
+                     "%s:%d: this row is over the limit of %d MiB; check that its quotes are closed",
                      reader->table->path, reader->row_line, LONGEST_ROW_BYTES >> 20);
 }
 
@@ -217,7 +218,8 @@ static bool check_size(struct reader *reader)
         const char *line;
         size_t length;
         if (lines > MOST_ROWS + 1 || lines * columns > MOST_CELLS)
-            return nv_refuse(reader->error, "%s: the table is over the limit of %d lines or %d cells; split it",
+            return nv_refuse(reader->error,
+                             "%s: the table is over the limit of %d lines or %d cells; split it",
                              reader->table->path, MOST_ROWS, MOST_CELLS);
         if (!next_line(reader, &line, &length))
             return false;
@@ -270,8 +272,11 @@ static bool make_numbers_plain(const struct reader *reader)
 static struct reader open_reader(struct nv_arena *arena, const char *path, struct nv_text_input *input,
                                  struct nv_error *error)
 {
-    struct reader reader = {
-        .arena = arena, .row_arena = arena, .input = input, .table = NV_NEW(arena, struct nv_table, 1), .error = error};
+    struct reader reader = {.arena = arena,
+                            .row_arena = arena,
+                            .input = input,
+                            .table = NV_NEW(arena, struct nv_table, 1),
+                            .error = error};
     reader.table->path = nv_strdup(arena, path);
     csv_init(&reader.parser, CSV_STRICT | CSV_STRICT_FINI);
     return reader;

@@ -19,9 +19,10 @@ static bool read_failed(struct nv_error *error)
 static bool check_size(int64_t size, int64_t most_bytes, struct nv_error *error)
 {
     bool in_gib = most_bytes >= 1 << 30;
-    return size <= most_bytes ||
-           nv_refuse(error, "the file is over the limit of %" PRId64 " %s; check that it is the right one, or split it",
-                     most_bytes >> (in_gib ? 30 : 20), in_gib ? "GiB" : "MiB");
+    return size <= most_bytes || nv_refuse(error,
+                                           "the file is over the limit of %" PRId64
+                                           " %s; check that it is the right one, or split it",
+                                           most_bytes >> (in_gib ? 30 : 20), in_gib ? "GiB" : "MiB");
 }
 
 /* A pipe can be read only once and has no size, so it is copied: to memory if it is short, else to disk. */
@@ -37,7 +38,8 @@ static bool copy_pipe(struct nv_text_input *input, FILE *pipe, int64_t most_byte
         if (!check_size(input->size, most_bytes, error))
             return false;
         if (!input->stream) {
-            int file = feof(pipe) || most_bytes <= PIECE_BYTES ? memfd_create("pipe", 0) : nv_open_temporary();
+            int file =
+                feof(pipe) || most_bytes <= PIECE_BYTES ? memfd_create("pipe", 0) : nv_open_temporary();
             input->stream = file < 0 ? NULL : fdopen(file, "w+");
         }
         if (!input->stream || fwrite(bytes, 1, size, input->stream) != size || fflush(input->stream) != 0)
@@ -115,7 +117,8 @@ static bool read_piece(struct nv_text_input *input, char **piece, struct nv_erro
     nv_arena_free(&input->piece_arena);
     *piece = nv_alloc(&input->piece_arena, size + 1, 1);
     if (fseeko(input->stream, input->offset, SEEK_SET) != 0 || fread(*piece, 1, size, input->stream) != size)
-        return feof(input->stream) ? nv_refuse(error, "it shrank while it was read; try again") : read_failed(error);
+        return feof(input->stream) ? nv_refuse(error, "it shrank while it was read; try again")
+                                   : read_failed(error);
     if (is_first && !nv_find_encoding(*piece, size, &input->encoding, error))
         return false;
     if (!input->ended && (size = nv_whole_lines(&input->encoding, *piece, size)) == 0)

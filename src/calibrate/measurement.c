@@ -292,7 +292,8 @@ static bool check_header(const struct nv_table *table, void *arena, struct nv_er
     return check_columns(arena, kind_of(table), table, error);
 }
 
-static bool read_rows(struct nv_measurements *measurements, const struct nv_table *table, struct nv_error *error)
+static bool read_rows(struct nv_measurements *measurements, const struct nv_table *table,
+                      struct nv_error *error)
 {
     if (table->rows.count == 0)
         return nv_refuse(error, "%s: there is no measurement under the header; add a row", table->path);
@@ -308,14 +309,16 @@ static bool read_rows(struct nv_measurements *measurements, const struct nv_tabl
 }
 
 /* A log's table may come after much else that NCCL printed. */
-static bool read_input(struct nv_measurements *measurements, struct nv_text_input *input, struct nv_error *error)
+static bool read_input(struct nv_measurements *measurements, struct nv_text_input *input,
+                       struct nv_error *error)
 {
     struct nv_arena *arena = measurements->arena;
     for (char *text; !input->ended;) {
         if (!nv_text_next(input, &text, error))
             return false;
         if (nv_is_nccl_log(text))
-            return nv_text_whole(arena, input, &text, error) && nv_read_nccl_log(measurements, input->path, text, error);
+            return nv_text_whole(arena, input, &text, error) &&
+                   nv_read_nccl_log(measurements, input->path, text, error);
     }
     struct nv_table_guard guard = {check_header, arena, MOST_MEASUREMENTS + 1};
     const struct nv_table *table = nv_table_load(arena, input, &guard, error);
@@ -325,7 +328,8 @@ static bool read_input(struct nv_measurements *measurements, struct nv_text_inpu
 bool nv_measurements_read(struct nv_measurements *measurements, const char *path, struct nv_error *error)
 {
     struct nv_text_input input;
-    bool ok = nv_text_open(&input, path, NV_LARGEST_HELD_BYTES, error) && read_input(measurements, &input, error);
+    bool ok =
+        nv_text_open(&input, path, NV_LARGEST_HELD_BYTES, error) && read_input(measurements, &input, error);
     nv_text_close(&input);
     return ok;
 }

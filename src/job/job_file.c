@@ -62,11 +62,13 @@ static bool read_header(const struct nv_table *table, void *data, struct nv_erro
                     table->path, column);
     }
     return has_setting ||
-           nv_refuse(error, "%s: no column is a setting; the first row must name settings, such as model,gpus,tp",
+           nv_refuse(error,
+                     "%s: no column is a setting; the first row must name settings, such as model,gpus,tp",
                      table->path);
 }
 
-static const struct nv_table *read_table(const char *name, int most_jobs, struct header *header, struct nv_error *error)
+static const struct nv_table *read_table(const char *name, int most_jobs, struct header *header,
+                                         struct nv_error *error)
 {
     struct nv_arena *arena = header->arena;
     bool is_file = strcmp(name, "-") == 0 || (nv_path_exists(name) && !nv_is_folder(name));
@@ -85,19 +87,21 @@ static const struct nv_table *read_table(const char *name, int most_jobs, struct
     }
     struct nv_text_input input;
     if (nv_text_open(&input, name, NV_LARGEST_HELD_BYTES, error))
-        table = nv_table_load(arena, &input, &(struct nv_table_guard){read_header, header, most_jobs + 1}, error);
+        table =
+            nv_table_load(arena, &input, &(struct nv_table_guard){read_header, header, most_jobs + 1}, error);
     nv_text_close(&input);
     return table;
 }
 
-bool nv_job_file_open(struct nv_arena *arena, const char *name, int most_jobs, const struct nv_strings *result_columns,
-                      struct nv_job_file *file, struct nv_strings *warnings, struct nv_error *error)
+bool nv_job_file_open(struct nv_arena *arena, const char *name, int most_jobs,
+                      const struct nv_strings *result_columns, struct nv_job_file *file,
+                      struct nv_strings *warnings, struct nv_error *error)
 {
     struct header header = {arena, result_columns, warnings};
     const struct nv_table *table = read_table(name, most_jobs, &header, error);
     *file = (struct nv_job_file){table, header.meaning};
     return table && (table->rows.count > 0 ||
-           nv_refuse(error, "%s: there is no job under the header; add a row", table->path));
+                     nv_refuse(error, "%s: there is no job under the header; add a row", table->path));
 }
 
 struct nv_settings nv_job_file_row(struct nv_arena *arena, const struct nv_job_file *file, int row)

@@ -26,8 +26,7 @@ static bool read_sensitivities(const struct nv_resolver *resolver, double *sensi
     const struct nv_field fields[] = {
         {NV_WHOLE(struct sensitivity_row, layer, 0, (double)job->layers - 1), .required = true},
         {NV_REAL(struct sensitivity_row, sensitivity, 0, 1), .required = true}};
-    const struct nv_table *table =
-        nv_table_read(resolver->arena, job->sensitivity_file, resolver->error);
+    const struct nv_table *table = nv_table_read(resolver->arena, job->sensitivity_file, resolver->error);
     if (!table)
         return false;
     for (int64_t layer = 0; layer < job->layers; layer++)

@@ -19,7 +19,7 @@ struct parser {
     struct nv_error *error;
     struct nv_text_input input;
     struct nv_error input_error; /* to the parser, it ends the file */
-    char *rest; /* of the piece */
+    char *rest;                  /* of the piece */
     int line;
     struct nv_strings words; /* of the line */
     int policy;
@@ -56,8 +56,9 @@ bool nv_is_text_workload(const char *start)
 
 static bool has_line(struct parser *parser)
 {
-    return parser->input_error.status == NV_OK && ((parser->rest && *parser->rest) ||
-           (!parser->input.ended && nv_text_next(&parser->input, &parser->rest, &parser->input_error)));
+    return parser->input_error.status == NV_OK &&
+           ((parser->rest && *parser->rest) ||
+            (!parser->input.ended && nv_text_next(&parser->input, &parser->rest, &parser->input_error)));
 }
 
 /* Splits the next line that isn't blank, in place. False at the end of the file. */

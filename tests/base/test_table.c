@@ -113,8 +113,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(forms_of_one_table),
                                        cmocka_unit_test(cells_that_stay_as_they_are),
-                                       cmocka_unit_test(numbers),
-                                       cmocka_unit_test(faults_have_their_line),
+                                       cmocka_unit_test(numbers), cmocka_unit_test(faults_have_their_line),
                                        cmocka_unit_test(a_long_file_is_visited_in_pieces)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

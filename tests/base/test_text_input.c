@@ -29,7 +29,8 @@ static void encodings(void **state)
     (void)state;
     struct nv_arena arena = {0};
     int pieces;
-#define CHECK(bytes, expected) assert_string_equal(text_of(&arena, bytes, sizeof(bytes) - 1, &pieces), expected)
+#define CHECK(bytes, expected)                                                                               \
+    assert_string_equal(text_of(&arena, bytes, sizeof(bytes) - 1, &pieces), expected)
     CHECK("", "");
     CHECK("\xef\xbb\xbfz\xc3\xa9", "z\u00e9");
     CHECK("z\xe9\x80", "z\u00e9\u20ac");
@@ -73,6 +74,7 @@ static void pieces_end_with_their_lines(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(encodings), cmocka_unit_test(pieces_end_with_their_lines)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(encodings),
+                                       cmocka_unit_test(pieces_end_with_their_lines)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
