@@ -50,35 +50,21 @@ static bool is_ours(const struct nv_descent *descent, const struct nv_parameter 
     return parameter->constant >= span.first && parameter->constant < span.end;
 }
 
-bool nv_descent_open(struct nv_parameters *parameters, enum nv_measured kind, struct nv_descent *descent,
-                     struct nv_error *error)
+struct nv_descent nv_descent_of(struct nv_parameters *parameters, enum nv_measured kind)
 {
     const struct nv_cases *cases = parameters->cases;
     struct nv_constant_span span = parameters->spans[kind];
-    *descent = (struct nv_descent){parameters, kind, .slope_rounds = INT_MAX};
+    struct nv_descent descent = {parameters, kind, .slope_rounds = INT_MAX};
     for (int i = 0; i < cases->count; i++) {
         const struct nv_case *one = &cases->items[i];
         if (one->measured->kind != kind)
             continue;
-        struct nv_point point = {i, NULL, 1, TIMING_NOISE,
-                                 NV_NEW(cases->arena, double, span.end - span.first)};
-        if (kind == NV_MEASURED_RUN) {
+        struct nv_point point = {i, 1, TIMING_NOISE, NV_NEW(cases->arena, double, span.end - span.first)};
+        if (kind == NV_MEASURED_RUN)
             point.noise = one->run->job.llm.experts > 0 ? MOE_NOISE : DENSE_NOISE;
-            point.sketch = nv_sketch_open(cases->catalog, &one->run->settings, error);
-            if (!point.sketch)
-                return nv_fail_at(error, "%s", one->measured->settings.place);
-        }
-        NV_PUSH(cases->arena, descent->points, point);
+        NV_PUSH(cases->arena, descent.points, point);
     }
-    return true;
-}
-
-void nv_descent_close(struct nv_descent *descent)
-{
-    for (int i = 0; i < descent->points.count; i++)
-        if (descent->points.items[i].sketch)
-            nv_sketch_close(descent->points.items[i].sketch);
-    descent->points.count = 0;
+    return descent;
 }
 
 static double error_of(const struct nv_descent *descent, const struct nv_point *point,
@@ -86,8 +72,8 @@ static double error_of(const struct nv_descent *descent, const struct nv_point *
 {
     const struct nv_case *one = case_of(descent, point);
     struct nv_error ignored;
-    double seconds = point->sketch ? point->scale * nv_sketch_step_s(point->sketch, constants)
-                                   : nv_predict_timing_s(one, constants, &ignored);
+    double seconds = descent->kind == NV_MEASURED_RUN ? point->scale * nv_sketch_step_s(one->run, constants)
+                                                      : nv_predict_timing_s(one, constants, &ignored);
     return log(seconds / one->measured->seconds) / point->noise;
 }
 
@@ -96,8 +82,7 @@ void nv_descent_anchor(struct nv_descent *descent)
     for (int i = 0; i < descent->points.count; i++) {
         struct nv_point *point = &descent->points.items[i];
         const struct nv_case *one = case_of(descent, point);
-        if (point->sketch)
-            point->scale = one->predicted.seconds / nv_sketch_step_s(point->sketch, &one->constants);
+        point->scale = one->predicted.seconds / nv_sketch_step_s(one->run, &one->constants);
     }
 }
 

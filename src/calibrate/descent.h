@@ -7,7 +7,6 @@
 /* A case as the descent sees it. A run is a sketch, scaled to agree with its last simulation. */
 struct nv_point {
     int place; /* among the cases */
-    struct nv_sketch *sketch;
     double scale;
     double noise;   /* the logarithmic error that counts as 1 */
     double *slopes; /* of that count, by constant of the kind */
@@ -22,12 +21,10 @@ struct nv_descent {
     int slope_rounds;  /* how often they may still be found; they take most of the time of a fit to runs */
 };
 
-/* Close it whether or not this succeeds. */
-bool nv_descent_open(struct nv_parameters *parameters, enum nv_measured kind, struct nv_descent *descent,
-                     struct nv_error *error);
-void nv_descent_close(struct nv_descent *descent);
+/* It lives in the cases' arena. */
+struct nv_descent nv_descent_of(struct nv_parameters *parameters, enum nv_measured kind);
 
-/* Scales each sketch to its case's prediction, which must be with the present values. */
+/* For runs: scales each sketch to its case's prediction, which must be with the present values. */
 void nv_descent_anchor(struct nv_descent *descent);
 /* Frees the parameters that the points inform, moves the free ones, and applies them to the cases. */
 bool nv_descend(struct nv_descent *descent, struct nv_error *error);

@@ -49,11 +49,8 @@ bool nv_fit_constants(struct nv_parameters *parameters, enum nv_fit_mode mode, s
     if (!nv_predict_all(before, error))
         return false;
     for (int kind = 0; kind < NV_MEASURED_COUNT; kind++) {
-        struct nv_descent descent;
-        bool ok = nv_descent_open(parameters, kind, &descent, error) &&
-                  (descent.points.count == 0 || fit_kind(&descent, error));
-        nv_descent_close(&descent);
-        if (!ok)
+        struct nv_descent descent = nv_descent_of(parameters, kind);
+        if (descent.points.count > 0 && !fit_kind(&descent, error))
             return false;
         round_values(parameters);
     }
@@ -128,22 +125,21 @@ bool nv_cross_validate(const struct nv_cases *cases, struct nv_strings *warnings
     struct nv_cases trial = copy_of(cases);
     struct nv_cases unseen = copy_of(cases);
     struct nv_parameters parameters;
-    struct nv_descent descent = {0};
-    bool ok =
-        nv_parameters_gather(&trial, NV_FIT_AFRESH, &parameters, warnings, error) &&
-        nv_descent_open(&parameters, NV_MEASURED_RUN, &descent, error) &&
-        (deal_folds(&descent) >= NV_FOLDS || nv_refuse(error,
-                                                       "cross-validation needs runs of %d or more different "
-                                                       "platforms, models or layouts; drop --cross-validate",
-                                                       NV_FOLDS));
-    if (ok)
-        nv_descent_anchor(&descent);
-    ok = ok && fit_folds(&descent, &unseen, error) && nv_predict(&unseen, NV_MEASURED_RUN, error);
-    for (int i = 0; ok && i < descent.points.count; i++) {
+    if (!nv_parameters_gather(&trial, NV_FIT_AFRESH, &parameters, warnings, error))
+        return false;
+    struct nv_descent descent = nv_descent_of(&parameters, NV_MEASURED_RUN);
+    if (deal_folds(&descent) < NV_FOLDS)
+        return nv_refuse(error,
+                         "cross-validation needs runs of %d or more different platforms, models or layouts; "
+                         "drop --cross-validate",
+                         NV_FOLDS);
+    nv_descent_anchor(&descent);
+    if (!fit_folds(&descent, &unseen, error) || !nv_predict(&unseen, NV_MEASURED_RUN, error))
+        return false;
+    for (int i = 0; i < descent.points.count; i++) {
         int place = descent.points.items[i].place;
         cases->items[place].fold = trial.items[place].fold;
         cases->items[place].held_out = unseen.items[place].predicted;
     }
-    nv_descent_close(&descent);
-    return ok;
+    return true;
 }

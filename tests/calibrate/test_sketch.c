@@ -8,16 +8,16 @@ static void a_sketch_is_near_the_simulation_and_moves_with_the_constants(void **
                           "model=llama3-8b platform=dgx-b200 gpus=8 zero=3 precision=fp8 global_batch=16",
                           "model=qwen3-30b-a3b layers=8 gpus=16 ep=8 pp=2 vpp=2 global_batch=128"};
     for (int i = 0; i < NV_LENGTH(jobs); i++) {
-        struct nv_error error;
         struct nv_settings settings = test_settings("%s", jobs[i]);
-        struct nv_sketch *sketch = nv_sketch_open(test_catalog(), &settings, &error);
-        assert_non_null(sketch);
-        struct nv_constants constants = nv_sketch_job(sketch)->constants;
-        double sketched_s = nv_sketch_step_s(sketch, &constants);
+        struct nv_run run;
+        nv_run_open(&run, test_catalog(), &settings);
+        assert_true(nv_run_resolve(&run));
+        struct nv_constants constants = run.job.constants;
+        double sketched_s = nv_sketch_step_s(&run, &constants);
         assert_close(sketched_s, test_result("%s", jobs[i]).step_time_s, 0.05);
         constants.gemm_efficiency /= 4;
-        assert_at_least(nv_sketch_step_s(sketch, &constants), 1.1 * sketched_s);
-        nv_sketch_close(sketch);
+        assert_at_least(nv_sketch_step_s(&run, &constants), 1.1 * sketched_s);
+        nv_run_close(&run);
     }
 }
 
