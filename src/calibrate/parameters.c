@@ -124,6 +124,32 @@ bool nv_parameters_gather(const struct nv_cases *cases, enum nv_fit_mode mode,
     return true;
 }
 
+/* A platform's constant beats every stack's. */
+void nv_parameters_warn_of_stacks(const struct nv_parameters *parameters, struct nv_strings *warnings)
+{
+    const struct nv_catalog *catalog = parameters->cases->catalog;
+    struct nv_arena *arena = parameters->cases->arena;
+    struct nv_strings stacks = nv_catalog_names(arena, catalog, NV_STACKS);
+    struct nv_strings constants = {0};
+    for (int j = 0; j < parameters->all.count; j++) {
+        const struct nv_parameter *parameter = &parameters->all.items[j];
+        const char *name = nv_constant_table[parameter->constant].name;
+        if (!parameter->free || nv_same_name(parameter->scope, nv_cell(parameter->row, "scope")))
+            continue;
+        for (int i = 0; i < catalog->rows[NV_CONSTANT_ROWS].count; i++) {
+            const struct nv_row *row = catalog->rows[NV_CONSTANT_ROWS].items[i];
+            if (nv_same_name(nv_cell(row, "constant"), name) &&
+                nv_find_name(&stacks, nv_cell(row, "scope")) >= 0)
+                nv_note(arena, &constants, "%s", name);
+        }
+    }
+    if (constants.count > 0)
+        nv_note(arena, warnings,
+                "stacks differ in %s, but this fit gives all of them one value; use it only with the stack "
+                "that was measured",
+                nv_join(arena, &constants, ", "));
+}
+
 void nv_parameters_apply(const struct nv_parameters *parameters)
 {
     const int *place = parameters->of_case;

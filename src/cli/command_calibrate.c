@@ -66,6 +66,7 @@ static void report(const struct nv_invocation *invocation, const struct nv_param
     struct nv_strings warnings = {0};
     const char *name = nv_option(invocation, "name");
     add_changes(invocation, parameters, &records, &warnings);
+    nv_parameters_warn_of_stacks(parameters, &warnings);
     int changes = records.count;
     add_errors(invocation, before, parameters->cases, &records, &warnings);
     nv_print_warnings(NULL, &warnings);
@@ -78,9 +79,9 @@ static void report(const struct nv_invocation *invocation, const struct nv_param
         nv_write_records(stdout, NV_FORMAT_TEXT, records.items, changes);
     printf("\nError on these measurements, which the fit has seen:\n");
     nv_write_records(stdout, NV_FORMAT_TEXT, records.items + changes, records.count - changes);
-    /* A platform's row holds only its own constants, and was fitted on top of the catalogues given. */
+    /* It was fitted on top of the catalogues given, and doesn't hold their presets. */
     printf("\nUse it with ");
-    for (int i = 0; name && i < invocation->catalog_paths.count; i++)
+    for (int i = 0; i < invocation->catalog_paths.count; i++)
         printf("--catalog %s ", invocation->catalog_paths.items[i]);
     printf("--catalog %s%s%s\n", nv_option(invocation, "output"), name ? " --platform " : "",
            name ? name : "");

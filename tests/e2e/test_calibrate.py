@@ -275,3 +275,11 @@ def test_a_platform_fitted_on_top_of_a_catalogue_is_to_be_used_with_it(nvlsim):
     (nvlsim.folder / "steps.csv").write_text("measured_step_time_s\n0.2\n")
     said = nvlsim(f"calibrate steps.csv {JOB} --catalog gemm.csv --name mine -o mine.csv").stdout
     assert said.endswith("--catalog gemm.csv --catalog mine.csv --platform mine\n")
+    said = nvlsim(f"calibrate steps.csv {JOB} --catalog mine.csv --platform mine -o more.csv").stdout
+    assert said.endswith("--catalog mine.csv --catalog more.csv\n")
+
+
+def test_a_fit_says_when_it_overrules_other_stacks(nvlsim):
+    runs = slower_runs(nvlsim, [1.1] * 3)
+    assert "stacks differ in pointwise_slowdown" in nvlsim(f"calibrate {runs} -o a.csv").stderr
+    assert "stacks differ" not in nvlsim(f"calibrate {save(nvlsim, make_log(nvlsim))} -o b.csv").stderr
