@@ -23,7 +23,10 @@ Where a table gives no default, the meaning gives it in brackets; `nvlsim show p
 `nvlsim show stack NAME` print those of a platform and a stack.
 
 Switches take 0/1, on/off or true/false, and a bare flag means on. Sizes take units (`1.4TB`, `64MiB`; GB is 10^9
-and GiB is 2^30). Bandwidths are for each direction. Indices count from 0."""
+and GiB is 2^30). Bandwidths are for each direction. Indices count from 0.
+
+A setting that can't apply to a job, such as `dispatcher` for a dense model or `nic_gbit_s` in one domain, draws a
+warning and not an error, so that one sweep can span both kinds of job."""
 
 COLUMNS = """\
 ## Result columns

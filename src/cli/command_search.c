@@ -135,7 +135,7 @@ static bool search_command(struct nv_invocation *invocation, struct nv_error *er
     if (!nv_option_number(invocation, "top", true, 1, MOST_TOP, &top, error) ||
         !nv_invocation_job(invocation, nv_operand(invocation, 0), &settings, error))
         return false;
-    settings.stated_hash = settings.stated_dp = NULL;
+    nv_settings_forget_results(&settings);
     struct nv_search_options options = {.top = (int)top, .watch = nv_watch_search};
     if (nv_job_resolve_work(invocation->arena, invocation->catalog, &settings, &job, error) &&
         nv_search_layouts(invocation->arena, &settings, &job, options, &search, error)) {

@@ -62,8 +62,10 @@ bool nv_invocation_job(struct nv_invocation *invocation, const char *name, struc
                              invocation->command->name, name);
         *settings = nv_job_file_row(invocation->arena, &file, 0);
     }
-    if (invocation->flags.count > 0)
-        settings->stated_hash = settings->stated_dp = NULL; /* the user means to change the job */
-    nv_settings_override(settings, &invocation->settings);
+    for (int i = 0; i < invocation->flags.count; i++) {
+        int setting = invocation->flags.items[i].setting;
+        settings->given[setting] = invocation->settings.given[setting];
+        nv_settings_forget_results(settings);
+    }
     return true;
 }

@@ -226,6 +226,12 @@ void nv_settings_give(struct nv_arena *arena, struct nv_settings *settings, int 
     nv_settings_set(settings, field->name, text);
 }
 
+void nv_settings_forget_results(struct nv_settings *settings)
+{
+    if (settings->stated_hash)
+        settings->stated_hash = settings->stated_dp = NULL;
+}
+
 void nv_settings_override(struct nv_settings *settings, const struct nv_settings *over)
 {
     for (int i = 0; i < nv_setting_count; i++)

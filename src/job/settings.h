@@ -43,6 +43,9 @@ bool nv_settings_say(const struct nv_settings *settings, const char *name, const
 /* As nv_settings_set, for a value written in `file` (NULL for a flag), to which a path is relative. */
 void nv_settings_give(struct nv_arena *arena, struct nv_settings *settings, int index, const char *text,
                       const char *file);
+/* For a job that is about to be changed on purpose, which the results of its row then can't contradict. A dp
+ * that stands without them was written by hand, and is kept. */
+void nv_settings_forget_results(struct nv_settings *settings);
 /* Whatever `over` gives replaces what `settings` gave. */
 void nv_settings_override(struct nv_settings *settings, const struct nv_settings *over);
 

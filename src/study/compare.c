@@ -75,7 +75,7 @@ bool nv_contest_open(struct nv_arena *arena, const struct nv_catalog *catalog,
     for (int i = 0; i < values->count; i++) {
         struct nv_entry *entry = &contest->entries[i];
         *entry = (struct nv_entry){values->items[i], *shared};
-        entry->asked.stated_dp = entry->asked.stated_hash = NULL;
+        nv_settings_forget_results(&entry->asked);
         nv_settings_give(arena, &entry->asked, setting, entry->value, NULL);
         if (!resolve_with_usual_gpus(arena, catalog, &entry->asked, &jobs[i], error))
             return false;

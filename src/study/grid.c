@@ -58,9 +58,11 @@ struct nv_settings nv_grid_job(struct nv_arena *arena, const struct nv_grid *gri
     if (!grid->file)
         return flags;
     struct nv_settings settings = nv_job_file_row(arena, grid->file, (int)index);
-    if (grid->axes.count > 0)
-        settings.stated_hash = settings.stated_dp = NULL; /* the user means to change the job */
-    nv_settings_override(&settings, &flags);
+    for (int i = 0; i < grid->axes.count; i++) {
+        int setting = grid->axes.items[i].setting;
+        settings.given[setting] = flags.given[setting];
+        nv_settings_forget_results(&settings);
+    }
     return settings;
 }
 

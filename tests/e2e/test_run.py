@@ -128,6 +128,21 @@ def test_flags_beat_the_file_and_results_are_made_afresh(nvlsim):
     assert edited.stdout == nvlsim(f"{SMALL} --gpus 4 --global-batch 4 --tp 2 --format csv").stdout
 
 
+@pytest.mark.parametrize("command", ["run", "sweep"])
+def test_an_empty_flag_beats_the_file_too(nvlsim, command):
+    (nvlsim.folder / "job.csv").write_text("model,layers,gpus,tp\nmpt-1b,2,2,2\n")
+    row = nvlsim.row(f"{command} job.csv --tp=")
+    assert (row["tp"], row["dp"]) == ("", "2")
+
+
+@pytest.mark.parametrize("command", ["run", "sweep", "search"])
+def test_a_flag_hides_the_dp_of_a_result_but_not_one_written_by_hand(nvlsim, command):
+    (nvlsim.folder / "job.csv").write_text("model,layers,gpus,dp\nmpt-1b,2,2,4\n")
+    assert "the row says dp 4" in nvlsim(f"{command} job.csv --precision fp8").stderr
+    (nvlsim.folder / "result.csv").write_text(nvlsim("run job.csv --format csv").stdout)
+    assert "the row says" not in nvlsim(f"{command} result.csv --gpus 1").stderr
+
+
 def test_the_formats_say_the_same(nvlsim):
     row = nvlsim.row(JOBS["dense"])
     record = json.loads(nvlsim(f"{JOBS['dense']} --format json").stdout)
