@@ -36,7 +36,11 @@ static bool read_recompute(const struct nv_resolver *resolver)
                              model->name, names.items[i]);
         bool by_operation = bit == NV_REDO_CORE_ATTENTION && job->software.selective_by_operation;
         job->redo |= by_operation ? NV_REDO_BY_OPERATION | (job->flash_attention ? 0 : bit) : bit;
+        names.items[i] = nv_same_name(names.items[i], "core_attn")
+                             ? "core_attn"
+                             : nv_field_format(resolver->arena, &field, &choice);
     }
+    job->recompute = nv_join(resolver->arena, &names, "+"); /* as Megatron-LM spells its modules */
     return true;
 }
 
@@ -73,6 +77,16 @@ static bool check_inference(const struct nv_resolver *resolver)
     return true;
 }
 
+/* A stack's narrow gradients are as wide as the weights that they belong to. */
+static enum nv_grad_precision usual_grad_precision(const struct nv_job *job)
+{
+    bool narrow =
+        job->grad_precision != NV_GRADS_FP32 || (job->zero >= 2 && job->software.sharded_bf16_grads);
+    if (!narrow || nv_precision_bits(job->wide) == 32)
+        return NV_GRADS_FP32;
+    return job->wide == NV_FP16 ? NV_GRADS_FP16 : NV_GRADS_BF16;
+}
+
 static bool check_training(const struct nv_resolver *resolver)
 {
     struct nv_job *job = resolver->job;
@@ -83,8 +97,8 @@ static bool check_training(const struct nv_resolver *resolver)
                 "tp_overlap needs sequence_parallel, as in Megatron-LM; turn that on, or tp_overlap off");
         job->tp_overlap = false;
     }
-    if (job->zero >= 2 && job->software.sharded_bf16_grads && !is_given(resolver, "grad_precision"))
-        job->grad_precision = NV_GRADS_BF16;
+    if (!is_given(resolver, "grad_precision"))
+        job->grad_precision = usual_grad_precision(job);
     if (job->schedule == NV_DUALPIPE && !is_given(resolver, "ep_overlap"))
         job->ep_overlap = true; /* that overlap is what DualPipe is for */
     if (job->ep_overlap && job->ep > 1 && (job->schedule == NV_GPIPE || job->schedule == NV_ZERO_BUBBLE))

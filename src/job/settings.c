@@ -87,7 +87,7 @@ const struct nv_setting nv_setting_table[] = {
     {"Precision", {NV_PATH(J, sensitivity_file), .help = "CSV of layer and sensitivity, for precision auto"}},
     {"Precision",
      {NV_CHOICE(J, grad_precision, NV_GRAD_CHOICES),
-      .help = "gradients as kept and exchanged (the stack's)"}},
+      .help = "gradients as kept and exchanged (the stack's, but fp32 for 32-bit weights)"}},
     {"Precision",
      {NV_CHOICE(J, optimizer_precision, NV_OPTIMIZER_CHOICES), .help = "Adam's two moments (the stack's)"}},
 

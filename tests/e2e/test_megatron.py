@@ -226,3 +226,8 @@ def test_a_result_reproduces_itself(nvlsim):
     ("#" * (2 << 20), "limit of 1 MiB")], ids=lambda text: text[-30:])
 def test_refusals(nvlsim, text, words):
     assert words in run(nvlsim, text, "--gpus 4", code=2).stderr
+
+
+def test_modules_are_exported_as_megatron_spells_them(nvlsim):
+    done = nvlsim("export megatron --model mixtral-8x7b --recompute Core-Attn+moe-act")
+    assert "--recompute-modules core_attn moe_act" in done.stdout and done.stderr == ""

@@ -148,3 +148,11 @@ def test_so_it_does_from_every_command(nvlsim, root, command, code, words):
     shutil.copytree(root / "tests/golden/files", nvlsim.folder, dirs_exist_ok=True)
     (nvlsim.folder / "typo.csv").write_text("constant,scope,value\ngemm_efficiency,h10,0.5\n")
     assert words in nvlsim(command, code=code).stderr
+
+
+@pytest.mark.parametrize("flags, gradients", [
+    ("--precision fp32", "fp32"), ("--precision tf32 --stack megatron-2025 --zero 2", "fp32"),
+    ("--precision fp16", "fp16"), ("--precision fp8", "bf16"), ("--precision fp32 --grad-precision bf16", "bf16"),
+])
+def test_gradients_are_by_default_no_narrower_than_their_weights(nvlsim, flags, gradients):
+    assert nvlsim.row(f"run {DENSE} {flags}")["resolved_grad_precision"] == gradients
