@@ -34,26 +34,31 @@ def check_cells(rows, terms):
         assert ",".join(row[column] for row in rows) == values, column
 
 
+def check_values(rows, terms):
+    for column, values in (term.split("=", 1) for term in terms):
+        assert set(values.split(",")) <= {row[column] for row in rows}, column
+
+
 @pytest.mark.parametrize("lines", paragraphs("commands.txt"), ids=lambda lines: lines[0][2:60])
 def test_a_command_line_still_works(nvlsim, lines):
     shutil.copytree(GOLDEN / "files", nvlsim.folder, dirs_exist_ok=True)
-    text = ""
+    text = warnings = ""
     for line in lines:
         verb, *words = shlex.split(line)
         if verb == "$":
             code = int(words.pop()[1:]) if words[-1].startswith("!") else 0
-            text = nvlsim("", *words, code=code).stdout
+            done = nvlsim("", *words, code=code)
+            text, warnings = done.stdout, done.stderr
         elif verb == "in":
             text = (nvlsim.folder / words[0]).read_text()
         elif verb == "files":
             assert all((nvlsim.folder / name).stat().st_size > 0 for name in words)
-        elif verb == "says":
-            assert [word for word in words if word not in text] == []
+        elif verb in ("says", "warns"):
+            assert [word for word in words if word not in (text if verb == "says" else warnings)] == []
         elif verb == "columns":
             check_columns(next(csv.reader(io.StringIO(text))), words)
         else:
-            assert verb == "cells"
-            check_cells(list(csv.DictReader(io.StringIO(text))), words)
+            {"cells": check_cells, "holds": check_values}[verb](list(csv.DictReader(io.StringIO(text))), words)
 
 
 @pytest.mark.parametrize("command, flags", lists("flags.txt").items(), ids=lists("flags.txt"))
