@@ -17,8 +17,13 @@ struct nv_verdict {
 
 struct nv_signal_state {
     int64_t unclaimed;
-    struct nv_stream_actor *giver, *waiter;
-    const struct nv_work *cause; /* the giver's, when it signalled */
+    struct nv_stream_actor *waiter;
+};
+
+/* Where the time went, up to `until_s`. */
+struct nv_breakdown {
+    double parts_s[NV_PART_COUNT];
+    double until_s;
 };
 
 struct nv_gpu_state {
@@ -37,19 +42,15 @@ struct nv_stream_actor {
     struct nv_gpu_state *gpu;
     struct nv_cursor cursor;
     struct nv_bell bell;
-    struct nv_op_times *times; /* NULL unless recording */
-    double accounted_s;        /* the breakdown covers the time up to here */
-    bool in_stretch;           /* passing several operations in one sleep */
-
-    const struct nv_work *cause; /* what last held it up: its own work, or another stream's */
+    struct nv_op_times *times;     /* NULL unless recording */
+    struct nv_breakdown breakdown; /* the compute stream's is the GPU's; see await_signal for the others' */
+    bool in_stretch;               /* passing several operations in one sleep */
 
     /* Its latest transfer. */
     const struct nv_transfer *transfer;
     const struct nv_transfer_cost *cost;
     enum { NV_TRANSFER_DONE, NV_TRANSFER_POSTED, NV_TRANSFER_MOVING } state;
     double posted_s, transfer_start_s, transfer_end_s;
-    double peer_wait_s;      /* from posting to starting, over all its transfers */
-    double peer_wait_mark_s; /* that, when the compute stream last began to wait */
 };
 
 struct nv_channel_actor {
@@ -109,10 +110,8 @@ double nv_play_end_s(const struct nv_play *play);
 void nv_play_finish(struct nv_stream_actor *stream, const struct nv_play *play);
 /* Enters an operation that is not work, and moves the stream on. */
 void nv_play_pass(struct nv_stream_actor *stream, double time_s);
-/* Enters the time from `accounted_s` to `until_s` as spent on a work, `idle_s` of it before its transfer
- * began. */
-void nv_account_wait(struct nv_stream_actor *stream, double until_s, const struct nv_work *work,
-                     double idle_s);
+/* Enters the time that the breakdown does not yet cover, up to `until_s`. */
+void nv_account(struct nv_breakdown *breakdown, enum nv_part part, double until_s);
 /* Enters a transfer that has ended, and that started, latency first, at `start_s`. */
 void nv_account_flow(struct nv_world *world, int path, const struct nv_transfer *transfer,
                      const struct nv_transfer_cost *cost, double start_s, double end_s);

@@ -61,7 +61,6 @@ static double begin_transfer(struct nv_channel_actor *channel)
         struct nv_stream_actor *member = channel->seats[i];
         member->state = NV_TRANSFER_MOVING;
         member->transfer_start_s = start_s;
-        member->peer_wait_s += start_s - member->posted_s;
         if (steals(member))
             change_theft(member, 1);
     }

@@ -68,31 +68,12 @@ double nv_stolen_s(const struct nv_gpu_state *gpu, double now_s)
     return gpu->stolen_s + gpu->steal_rate * (now_s - gpu->since_s);
 }
 
-static void account(struct nv_stream_actor *stream, enum nv_part part, double until_s)
+void nv_account(struct nv_breakdown *breakdown, enum nv_part part, double until_s)
 {
-    if (stream->cursor.stream != NV_COMPUTE_STREAM || until_s <= stream->accounted_s)
+    if (until_s <= breakdown->until_s)
         return;
-    stream->gpu->outcome->parts_s[part] += until_s - stream->accounted_s;
-    stream->accounted_s = until_s;
-}
-
-static enum nv_part part_of_kernels(const struct nv_work *work)
-{
-    return work->phase == NV_OPTIMIZER ? NV_PART_OPTIMIZER : NV_PART_COMPUTE;
-}
-
-void nv_account_wait(struct nv_stream_actor *stream, double until_s, const struct nv_work *work,
-                     double idle_s)
-{
-    const struct nv_transfer *transfer = &work->transfer;
-    if (!work->has_transfer) {
-        account(stream, work->kernel_count > 0 ? part_of_kernels(work) : NV_PART_LAUNCH, until_s);
-        return;
-    }
-    double idle_until_s = stream->accounted_s + idle_s;
-    account(stream, transfer->joins_stages ? NV_PART_BUBBLE : NV_PART_PEER_WAIT,
-            idle_until_s < until_s ? idle_until_s : until_s);
-    account(stream, NV_PART_EXPOSED + transfer->traffic, until_s);
+    breakdown->parts_s[part] += until_s - breakdown->until_s;
+    breakdown->until_s = until_s;
 }
 
 /* Transfers that only touch, give or take rounding, are separate bursts. */
@@ -139,17 +120,20 @@ void nv_play_pass(struct nv_stream_actor *stream, double time_s)
 void nv_play_finish(struct nv_stream_actor *stream, const struct nv_play *play)
 {
     const struct nv_work *work = play->work;
+    struct nv_breakdown *breakdown = &stream->breakdown;
     if (play->posted_s > play->ready_s)
-        account(stream, NV_PART_LAUNCH, play->posted_s);
+        nv_account(breakdown, NV_PART_LAUNCH, play->posted_s);
     if (work->kernel_count > 0)
-        account(stream, part_of_kernels(work), play->times.end_s);
-    if (work->has_transfer)
-        nv_account_wait(stream, play->times.transfer_end_s, work,
-                        play->times.transfer_start_s - stream->accounted_s);
+        nv_account(breakdown, work->phase == NV_OPTIMIZER ? NV_PART_OPTIMIZER : NV_PART_COMPUTE,
+                   play->times.end_s);
+    if (work->has_transfer) {
+        nv_account(breakdown, work->transfer.joins_stages ? NV_PART_BUBBLE : NV_PART_PEER_WAIT,
+                   play->times.transfer_start_s);
+        nv_account(breakdown, NV_PART_EXPOSED + work->transfer.traffic, play->times.transfer_end_s);
+    }
     if (stream->cursor.stream == NV_COMPUTE_STREAM)
         stream->gpu->host_s = play->host_s;
     double *phase_end_s = &stream->gpu->outcome->phase_end_s[work->phase];
     *phase_end_s = nv_later(*phase_end_s, nv_play_end_s(play));
-    stream->cause = work;
     move_on(stream, play->times);
 }

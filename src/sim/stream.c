@@ -25,7 +25,6 @@ static void receive(struct nv_stream_actor *stream, struct nv_play *play)
     struct nv_channel_actor *channel = play->channel;
     stream->transfer = &play->work->transfer;
     stream->state = NV_TRANSFER_POSTED;
-    stream->posted_s = play->posted_s;
     if (channel->unclaimed == 0) {
         channel->receiver = stream;
         while (channel->unclaimed == 0)
@@ -36,7 +35,6 @@ static void receive(struct nv_stream_actor *stream, struct nv_play *play)
     }
     channel->unclaimed--;
     stream->state = NV_TRANSFER_DONE;
-    stream->peer_wait_s += play->times.transfer_start_s - play->posted_s;
 }
 
 /* As far as they are known by now. */
@@ -83,40 +81,25 @@ void nv_stream_work(struct nv_stream_actor *stream, double ready_s)
 
 static void give_signal(struct nv_stream_actor *stream, struct nv_signal_state *signal)
 {
+    if (signal->waiter && signal->unclaimed == 0)
+        signal->waiter->breakdown = stream->breakdown;
     signal->unclaimed++;
-    signal->giver = stream;
-    signal->cause = stream->cause;
     nv_play_pass(stream, nv_engine_now());
     if (signal->waiter)
         nv_bell_ring(&signal->waiter->bell);
 }
 
-/* A stream's time waiting for its peers so far, with a wait that still lasts. */
-static double peer_wait_s(const struct nv_stream_actor *stream)
-{
-    return stream->peer_wait_s +
-           (stream->state == NV_TRANSFER_POSTED ? nv_engine_now() - stream->posted_s : 0);
-}
-
-/* Time spent waiting for another stream counts as that stream's latest work, or as its wait for peers. */
+/* A wait counts as whatever ended it. When the compute stream stops, every stream goes on with a copy of its
+ * breakdown, and a signal that releases a stream hands it the giver's. */
 static void await_signal(struct nv_stream_actor *stream, struct nv_signal_state *signal)
 {
-    struct nv_gpu_state *gpu = stream->gpu;
-    if (signal->unclaimed == 0) {
-        bool accounts = stream->cursor.stream == NV_COMPUTE_STREAM;
-        for (int i = 0; accounts && i < stream->world->plan->workload->streams.count; i++)
-            gpu->streams[i].peer_wait_mark_s = peer_wait_s(&gpu->streams[i]);
-        signal->waiter = stream;
-        while (signal->unclaimed == 0)
-            nv_bell_wait(&stream->bell);
-        signal->waiter = NULL;
-        const struct nv_stream_actor *giver = signal->giver;
-        if (signal->cause) {
-            stream->cause = signal->cause;
-            nv_account_wait(stream, nv_engine_now(), signal->cause,
-                            peer_wait_s(giver) - giver->peer_wait_mark_s);
-        }
-    }
+    if (signal->unclaimed == 0 && stream->cursor.stream == NV_COMPUTE_STREAM)
+        for (int i = NV_COMPUTE_STREAM + 1; i < stream->world->plan->workload->streams.count; i++)
+            stream->gpu->streams[i].breakdown = stream->breakdown;
+    signal->waiter = stream;
+    while (signal->unclaimed == 0)
+        nv_bell_wait(&stream->bell);
+    signal->waiter = NULL;
     signal->unclaimed--;
     nv_play_pass(stream, nv_engine_now());
 }

@@ -1,4 +1,5 @@
 /* The child process: makes the actors, runs them, and leaves a verdict. */
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -39,10 +40,9 @@ static void finish(struct nv_world *world)
 {
     double end_s = nv_engine_now();
     for (int i = 0; i < world->plan->ranks.count; i++) {
-        double idle_s = end_s - world->gpus[i].streams[NV_COMPUTE_STREAM].accounted_s;
-        if (idle_s > 0)
-            world->outcome->ranks[i]
-                .parts_s[world->plan->workload->pipelined ? NV_PART_BUBBLE : NV_PART_PEER_WAIT] += idle_s;
+        struct nv_breakdown *breakdown = &world->gpus[i].streams[NV_COMPUTE_STREAM].breakdown;
+        nv_account(breakdown, world->plan->workload->pipelined ? NV_PART_BUBBLE : NV_PART_PEER_WAIT, end_s);
+        memcpy(world->outcome->ranks[i].parts_s, breakdown->parts_s, sizeof breakdown->parts_s);
     }
     world->verdict->end_s = end_s;
     world->verdict->finished = true;

@@ -171,6 +171,32 @@ static void a_collective_starts_with_its_last_member(void **state)
     nv_run_close(&run);
 }
 
+/* Rank 0 waits for stream 2, which computes for 1 s and gathers for 1 s once stream 1 has received. The
+ * sender is 5 s late. */
+static void a_wait_is_broken_down_along_the_streams_that_it_waits_for(void **state)
+{
+    (void)state;
+    struct nv_run run;
+    open_run(&run, "domain_size=4");
+    compute(&run, 0, 0, 2);
+    nv_block_wait(run.workload, 0, 0, 0);
+    compute(&run, 1, 1, 5);
+    flow(&run, 0, 1, 1, 0, 1);
+    nv_block_signal(run.workload, 0, 1, 1);
+    nv_block_wait(run.workload, 0, 2, 1);
+    compute(&run, 0, 2, 1);
+    join(&run, 1, 0, 2);
+    transfer(&run, 0, 2, NV_ALL_GATHER, 1, 2);
+    transfer(&run, 2, 2, NV_ALL_GATHER, 1, 2);
+    nv_block_signal(run.workload, 0, 2, 0);
+    assert_arrives(&run, 0, 2, 2, 8);
+    const double *parts_s = run.outcome.ranks[run.plan.class_of_rank[0]].parts_s;
+    assert_close(parts_s[NV_PART_COMPUTE], 3, 1e-6);
+    assert_close(parts_s[NV_PART_PEER_WAIT], 3, 1e-6);
+    assert_close(parts_s[NV_PART_EXPOSED + NV_TRAFFIC_OTHER], 2, 1e-6);
+    nv_run_close(&run);
+}
+
 static void a_send_does_not_wait_for_its_receive(void **state)
 {
     (void)state;
@@ -206,13 +232,15 @@ static void a_deadlock_names_a_rank_and_its_operation(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(two_flows_on_a_link_get_half_each),
-                                       cmocka_unit_test(the_two_directions_and_the_two_fabrics_are_separate),
-                                       cmocka_unit_test(a_flow_slows_only_while_another_runs),
-                                       cmocka_unit_test(flows_share_an_oversubscribed_uplink),
-                                       cmocka_unit_test(the_peak_of_a_link_counts_all_flows_on_it),
-                                       cmocka_unit_test(a_collective_starts_with_its_last_member),
-                                       cmocka_unit_test(a_send_does_not_wait_for_its_receive),
-                                       cmocka_unit_test(a_deadlock_names_a_rank_and_its_operation)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(two_flows_on_a_link_get_half_each),
+        cmocka_unit_test(the_two_directions_and_the_two_fabrics_are_separate),
+        cmocka_unit_test(a_flow_slows_only_while_another_runs),
+        cmocka_unit_test(flows_share_an_oversubscribed_uplink),
+        cmocka_unit_test(the_peak_of_a_link_counts_all_flows_on_it),
+        cmocka_unit_test(a_collective_starts_with_its_last_member),
+        cmocka_unit_test(a_wait_is_broken_down_along_the_streams_that_it_waits_for),
+        cmocka_unit_test(a_send_does_not_wait_for_its_receive),
+        cmocka_unit_test(a_deadlock_names_a_rank_and_its_operation)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
