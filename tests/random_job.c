@@ -165,7 +165,9 @@ static void draw_precision(struct draft *d)
         set(d, "layer_precision", nv_sprintf(d->arena, "bf16+fp8*%d+nvfp4", d->layers - 2));
     else
         maybe(d, 2, "precision",
-              d->trains ? "fp32 tf32 fp16 fp8 fp8_block mxfp8 nvfp4 mxfp4 auto" : "fp8 nvfp4 int8 int4 int4");
+              d->trains ? "fp32 tf32 fp16 fp8 fp8_block mxfp8 nvfp4 mxfp4 auto" : "fp8 nvfp4 int8 int4");
+    if (strstr(d->text, "=int4"))
+        set(d, "gpu", "a100-80gb");
     maybe(d, 10, "fp8_attention", "on");
     maybe(d, 8, "sparsity", "on");
 }

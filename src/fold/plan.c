@@ -8,9 +8,9 @@
 #include "fabric/route.h"
 #include "fold/refine.h"
 
-/* SimGrid takes only whole weights. Rounding them before folding keeps folded and unfolded runs equal; it
- * moves a shared link's load by at most 1/32 of a port, and a flow's time alone not at all. */
-enum { WEIGHT_OF_A_PORT = 16 };
+/* SimGrid takes only whole weights. Rounding them before folding keeps folded and unfolded runs equal, and
+ * leaves a flow's time alone as it is. */
+enum { WEIGHT_OF_A_PORT = 16, LEAST_UPLINK_CAPACITY = 64 };
 
 /* The transfers of one program. */
 struct program_uses {
@@ -95,6 +95,14 @@ static int link_node(struct folder *folder, int link)
     return folder->node_of_link[link];
 }
 
+/* An uplink's capacity need not be whole, so a narrow one takes finer weights: a flow that fills it would
+ * otherwise lose much of its weight to rounding. */
+static double capacity_of(const struct nv_fabric *fabric, int link)
+{
+    double capacity = WEIGHT_OF_A_PORT * nv_link_width(fabric, link);
+    return nv_link_kind(link) == NV_LINK_SPINE ? capacity * ceil(LEAST_UPLINK_CAPACITY / capacity) : capacity;
+}
+
 static void add_loads(struct folder *folder, int channel_node, enum nv_pattern pattern)
 {
     const struct nv_fabric *fabric = folder->plan->fabric;
@@ -102,7 +110,7 @@ static void add_loads(struct folder *folder, int channel_node, enum nv_pattern p
         const struct nv_load *load = &folder->router.loads.items[i];
         double share = load->bytes / nv_link_payload_bytes_s(fabric, load->link) /
                        folder->router.shape.s_per_byte[pattern];
-        double capacity = WEIGHT_OF_A_PORT * nv_link_width(fabric, load->link);
+        double capacity = capacity_of(fabric, load->link);
         struct load_label label = {pattern, (int)fmin(round(share * capacity), floor(capacity)), load->bytes};
         uint64_t key = nv_hash_real(nv_hash(pattern, (uint64_t)label.weight), label.bytes);
         int number = nv_index_add(&folder->scratch, &folder->label_index, key);
@@ -218,7 +226,7 @@ static void add_link_class(struct folder *folder, int link, int count)
              .count = count,
              .kind = nv_link_kind(link),
              .inward = nv_link_is_inward(link),
-             .capacity = WEIGHT_OF_A_PORT * nv_link_width(fabric, link),
+             .capacity = capacity_of(fabric, link),
              .nominal_bytes_s = nv_link_nominal_bytes_s(fabric, link)});
 }
 

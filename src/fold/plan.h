@@ -1,7 +1,7 @@
 /* A workload on a fabric, priced, with one entry for each class of identical ranks, channels and links.
  *
  * A flow is measured in the seconds that it would take alone, so its rate is at most 1. On each link it takes
- * a weight, in sixteenths of a GPU's port, and the weights times the rates can't pass the link's capacity. */
+ * a whole weight, and the weights times the rates can't pass the link's capacity. */
 #ifndef NV_FOLD_PLAN_H
 #define NV_FOLD_PLAN_H
 

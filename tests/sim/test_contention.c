@@ -128,6 +128,33 @@ static void flows_share_an_oversubscribed_uplink(void **state)
     nv_run_close(&run);
 }
 
+/* Each leaf's uplink is worth 2/11 of a NIC, which is far from a whole number of sixteenths. */
+static void flows_do_not_beat_a_narrow_uplink(void **state)
+{
+    (void)state;
+    struct nv_run run;
+    open_run(&run, "domain_size=1 leaf_gpus=2 oversubscription=11");
+    flow(&run, 0, 0, 0, 2, 1);
+    flow(&run, 1, 1, 0, 3, 1);
+    assert_true(simulate(&run, false));
+    assert_close(run.result.step_time_s, 11, 1.0 / 64);
+    nv_run_close(&run);
+}
+
+/* A weak NIC holds one flow to a quarter of rank 0's, so together they want 5/4 of it. Both run at 4/5 of
+ * their own pace until the first ends. */
+static void flows_on_a_full_link_slow_by_one_factor(void **state)
+{
+    (void)state;
+    struct nv_run run;
+    open_run(&run, "domain_size=1 weak_links=nic:2@0.25");
+    flow(&run, 0, 0, 0, 1, 1);
+    flow(&run, 1, 0, 1, 2, 1);
+    assert_arrives(&run, 1, 0, 0, 1.25);
+    assert_arrives(&run, 2, 1, 0, 4.25);
+    nv_run_close(&run);
+}
+
 /* Two NICs fill 3/4 of an uplink, whether their flows are folded into one or not. */
 static void the_peak_of_a_link_counts_all_flows_on_it(void **state)
 {
@@ -237,6 +264,8 @@ int main(void)
         cmocka_unit_test(the_two_directions_and_the_two_fabrics_are_separate),
         cmocka_unit_test(a_flow_slows_only_while_another_runs),
         cmocka_unit_test(flows_share_an_oversubscribed_uplink),
+        cmocka_unit_test(flows_do_not_beat_a_narrow_uplink),
+        cmocka_unit_test(flows_on_a_full_link_slow_by_one_factor),
         cmocka_unit_test(the_peak_of_a_link_counts_all_flows_on_it),
         cmocka_unit_test(a_collective_starts_with_its_last_member),
         cmocka_unit_test(a_wait_is_broken_down_along_the_streams_that_it_waits_for),
