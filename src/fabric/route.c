@@ -5,7 +5,7 @@
 
 #include "base/units.h"
 
-/* The members of a channel that share a domain. */
+/* The members of a channel that share a domain, or a leaf: a part of the router's `ranks`. */
 struct crew {
     const int *ranks;
     int count;
@@ -126,15 +126,20 @@ static void lay_chain(struct nv_router *router)
         lay_edge(router, router->ranks.items[i], router->ranks.items[i + 1]);
 }
 
-/* The members that a rank reaches without the spine: those of its domain and of its leaf. */
-static int near_members(const struct nv_router *router, struct crew crew, int rank)
+/* The members that share a leaf with the one at `first`, which is the lowest of them. */
+static struct crew leaf_crew(const struct nv_router *router, const int *first)
 {
-    const int *first = crew.ranks;
-    const int *end = crew.ranks + crew.count;
-    while (first > router->ranks.items && !on_other_leaves(router, rank, first[-1]))
-        first--;
-    while (end < router->ranks.items + router->ranks.count && !on_other_leaves(router, rank, *end))
+    const int *end = first;
+    while (end < router->ranks.items + router->ranks.count && !on_other_leaves(router, *first, *end))
         end++;
+    return (struct crew){first, (int)(end - first)};
+}
+
+/* The members of two crews that overlap. */
+static int count_together(struct crew a, struct crew b)
+{
+    const int *first = a.ranks < b.ranks ? a.ranks : b.ranks;
+    const int *end = a.ranks + a.count > b.ranks + b.count ? a.ranks + a.count : b.ranks + b.count;
     return (int)(end - first);
 }
 
@@ -229,6 +234,7 @@ static void lay_spread(struct nv_router *router, enum nv_pattern pattern)
 {
     int members = router->shape.members;
     struct spread spread = {0};
+    struct crew leaf = {router->ranks.items, nv_fabric_has_uplinks(router->fabric) ? 0 : members};
     for (int domain = 0; domain < router->shape.domains; domain++) {
         struct crew crew = crew_of(router, domain);
         if (domain == 0 || crew.count != crew_of(router, domain - 1).count)
@@ -239,7 +245,9 @@ static void lay_spread(struct nv_router *router, enum nv_pattern pattern)
             double nic = pattern == NV_PATTERN_DISPATCH ? spread.nic : busy * spread.nic;
             load(router, NV_LINK_NVLINK, rank, busy * spread.nvlink_out, busy * spread.nvlink_in);
             load(router, NV_LINK_NIC, rank, nic, nic);
-            int near = nv_fabric_has_uplinks(router->fabric) ? near_members(router, crew, rank) : members;
+            if (crew.ranks + i == leaf.ranks + leaf.count)
+                leaf = leaf_crew(router, crew.ranks + i);
+            int near = count_together(crew, leaf); /* reached without the spine */
             if (near == members)
                 continue;
             /* Of a tree's traffic, about one domain's worth leaves each leaf. */
