@@ -140,7 +140,7 @@ static void draw_system(struct draft *d)
 static const char *troubled(struct draft *d, const char *prefix)
 {
     int rank = between(d, 0, d->gpus - 1);
-    const char *first = nv_sprintf(d->arena, "%s%d@0.4", prefix, rank);
+    const char *first = nv_sprintf(d->arena, "%s%d@%s", prefix, rank, word(d, "0.4 0.4 0.98"));
     if (one_in(d, 2))
         return first;
     int other = (rank + between(d, 1, d->gpus - 1)) % d->gpus;

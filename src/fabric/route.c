@@ -201,8 +201,7 @@ static struct spread spread_of(const struct nv_router *router, enum nv_pattern p
 {
     double members = router->shape.members;
     double g = crew_size;
-    /* In a double binary tree a domain sends its sum up and the result down; with two domains, one of them.
-     */
+    /* In a double binary tree a domain sends its sum up and the result down; of two, each does one. */
     double tree_nic = fmin(router->shape.domains - 1, 2) / g;
     switch (pattern) {
     case NV_PATTERN_TREE:
