@@ -60,7 +60,8 @@ static bool check_flags(const struct nv_invocation *invocation, const struct nv_
             return nv_refuse(error, "%s has no effect on these measurements; drop it",
                              nv_flag_name(invocation->arena, name));
     }
-    return true;
+    return present[NV_MEASURED_COLLECTIVE] || !nv_option(invocation, "collective") ||
+           nv_refuse(error, "--collective is for nccl-tests logs, and there is none; drop it");
 }
 
 /* Each for the first row that has it. */

@@ -85,7 +85,7 @@ def test_refusals_raise_and_a_job_that_does_not_fit_warns(monkeypatch):
 
 
 def test_a_warning_about_one_job_arrives():
-    with pytest.warns(module.JobWarning, match="job 0: output_len has no part"):
+    with pytest.warns(module.JobWarning, match="job 0: output_len changes nothing"):
         module.sweep(**TINY, output_len=5)
 
 
