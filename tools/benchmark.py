@@ -5,6 +5,7 @@ CPU time counts every process that a command starts. Peak memory is that of the 
 """
 
 import argparse
+import itertools
 import os
 import random
 import subprocess
@@ -55,22 +56,22 @@ class Bench:
     scratch: Path
     trace_maker: Path
 
-    def once(self, words: list[str]) -> Usage:
+    def once(self, words: list[str], code: int) -> Usage:
         with tempfile.TemporaryFile() as messages:
             child = subprocess.Popen([str(self.program), *words], stdout=subprocess.DEVNULL, stderr=messages)
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = os.waitstatus_to_exitcode(status)
-            if child.returncode != 0:
+            if child.returncode != code:
                 messages.seek(0)
                 sys.exit(f"nvlsim {' '.join(words)} failed:\n{messages.read().decode()}")
         return Usage(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
-    def measure(self, words: str, *paths: Path) -> Usage:
+    def measure(self, words: str, *paths: Path, code: int = 0) -> Usage:
         """The median of three runs by CPU time, or one run if that is long."""
         command = [*words.split(), *map(str, paths)]
-        runs = [self.once(command)]
+        runs = [self.once(command, code)]
         if runs[0].cpu_s < SHORT_ENOUGH_TO_REPEAT_S:
-            runs += [self.once(command), self.once(command)]
+            runs += [self.once(command, code), self.once(command, code)]
         return sorted(runs, key=lambda run: run.cpu_s)[len(runs) // 2]
 
 
@@ -159,8 +160,25 @@ def profile(bench: Bench) -> Iterator[Row]:
     yield Row(f"replay of a 1 GB profiler trace, {kernels:,} kernels", usage, most_mb=path.stat().st_size / 1e6)
 
 
+def refusals(bench: Bench) -> Iterator[Row]:
+    """Each file is close to the limit on size, and its fault is in its header or at its very end."""
+    path = bench.scratch / "large.csv"
+    header, row = "model,gpus,notes\n", "llama3-8b,8," + "x" * 238 + "\n"
+    for case, command, encoding, parts in [
+        ("a wrong table, by `validate`", "validate", "utf-8", [(header, 1), (row, 10**6)]),
+        ("a line too many", "sweep", "utf-8", [(header, 1), (row, 10**6 + 1)]),
+        ("the same in UTF-16", "sweep", "utf-16", [(header, 1), (row[:124] + "\n", 10**6 + 1)]),
+        ("an unclosed quote", "sweep", "utf-8", [(header, 1), (row, 990000), ('"', 1), (row, 9000)]),
+    ]:
+        with open(path, "w", encoding=encoding) as file:
+            for text, count in parts:
+                file.writelines(itertools.repeat(text, count))
+        yield Row(f"refusal of 250 MB: {case}", bench.measure(command, path, code=2), 1, 100)
+    yield Row("refusal of an endless pipe", bench.measure("sweep /dev/zero", code=2), 1, 100)
+
+
 GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    group.__name__: group for group in [jobs, published, searches, timeline, growth, replay, profile]
+    group.__name__: group for group in [jobs, published, searches, timeline, growth, replay, profile, refusals]
 }
 
 

@@ -33,7 +33,8 @@ struct reader {
     NV_LIST(char) text;   /* the cells of the row being read, each with its NUL */
     int cells, last_cell; /* how many they are, and how many without the empty ones at the end */
     int line, row_line;   /* being read, and where its row began */
-    size_t row_bytes;     /* 0 between rows */
+    int lines_without_row;
+    size_t row_bytes; /* 0 between rows */
     struct nv_error *error;
     bool failed;
 };
@@ -101,6 +102,17 @@ static bool take_header(struct reader *reader)
     return true;
 }
 
+/* As where files were joined. */
+static bool repeats_header(const struct reader *reader)
+{
+    const struct nv_strings *columns = &reader->table->columns;
+    const char *cell = reader->text.items;
+    int i = 0;
+    for (; i < reader->last_cell && nv_same_name(cell, columns->items[i]); i++)
+        cell += strlen(cell) + 1;
+    return i == columns->count;
+}
+
 static bool take_row(struct reader *reader)
 {
     struct nv_table *table = reader->table;
@@ -109,18 +121,18 @@ static bool take_row(struct reader *reader)
                          "this row has %d cells but the header has %d; quote any cell that holds a %s",
                          reader->last_cell, table->columns.count,
                          reader->dialect.separator == ',' ? "comma, such as \"1,5\"" : "separator");
+    if (repeats_header(reader))
+        return true;
     const char **cells = keep_cells(reader, reader->row_arena, table->columns.count);
-    bool repeats_header = true; /* as where files were joined */
     for (int i = 0; i < table->columns.count; i++) {
-        repeats_header = repeats_header && nv_same_name(cells[i], table->columns.items[i]);
         if (reader->is_remark[i])
             continue;
         if (strcmp(cells[i], "NA") == 0) /* as R writes an empty cell */
             cells[i] = "";
         nv_observe_number(&reader->dialect, cells[i]);
     }
-    if (!repeats_header)
-        NV_PUSH(reader->arena, table->rows, {table, cells, reader->row_line});
+    NV_PUSH(reader->arena, table->rows, {table, cells, reader->row_line});
+    reader->lines_without_row = 0;
     return true;
 }
 
@@ -237,6 +249,11 @@ static bool read_rows(struct reader *reader, int rows)
     while (!has_ended(reader) && (table->columns.count == 0 || table->rows.count < rows)) {
         const char *line;
         size_t length;
+        if (++reader->lines_without_row > MOST_ROWS + 1)
+            return nv_refuse(
+                reader->error,
+                "%s:%d: over the limit of %d lines without a row; check that it is the right file",
+                table->path, reader->line, MOST_ROWS);
         if (!next_line(reader, &line, &length))
             return false;
         bool ok = csv_parse(&reader->parser, line, length, on_cell, on_row, reader) == length ||

@@ -142,26 +142,11 @@ bool nv_text_next(struct nv_text_input *input, char **piece, struct nv_error *er
     return read_piece(input, piece, error) || nv_fail_at(error, "%s", input->path);
 }
 
-bool nv_text_whole(struct nv_arena *arena, struct nv_text_input *input, char **text, struct nv_error *error)
-{
-    *text = NULL;
-    nv_text_rewind(input);
-    for (size_t size = 0; !input->ended;) {
-        char *piece;
-        if (!nv_text_next(input, &piece, error))
-            return false;
-        size_t length = strlen(piece);
-        *text = nv_resize(arena, *text, size + length + 1, 1);
-        memcpy(*text + size, piece, length + 1);
-        size += length;
-    }
-    return true;
-}
-
 bool nv_read_short_text(struct nv_arena *arena, const char *path, char **text, struct nv_error *error)
 {
     struct nv_text_input input;
-    bool ok = nv_text_open(&input, path, PIECE_BYTES, error) && nv_text_whole(arena, &input, text, error);
+    bool ok = nv_text_open(&input, path, PIECE_BYTES, error) && nv_text_next(&input, text, error);
+    *text = ok ? nv_strdup(arena, *text) : NULL;
     nv_text_close(&input);
     return ok;
 }

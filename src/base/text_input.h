@@ -25,8 +25,6 @@ void nv_text_close(struct nv_text_input *input);
 void nv_text_rewind(struct nv_text_input *input);
 /* The piece lasts until the next, and may be changed. A file of up to 4 MiB is one piece. */
 bool nv_text_next(struct nv_text_input *input, char **piece, struct nv_error *error);
-/* All the pieces, from the top, joined in the arena. */
-bool nv_text_whole(struct nv_arena *arena, struct nv_text_input *input, char **text, struct nv_error *error);
 
 /* For a file that describes things, such as a catalogue, and so has no need to pass 4 MiB. */
 bool nv_read_short_text(struct nv_arena *arena, const char *path, char **text, struct nv_error *error);

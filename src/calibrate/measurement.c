@@ -292,14 +292,21 @@ static bool check_header(const struct nv_table *table, void *arena, struct nv_er
     return check_columns(arena, kind_of(table), table, error);
 }
 
+bool nv_measurements_have_room(const struct nv_measurements *measurements, int more, const char *path,
+                               struct nv_error *error)
+{
+    return measurements->all.count + more <= MOST_MEASUREMENTS ||
+           nv_refuse(error, "%s: there are over %d measurements; give a sample of them", path,
+                     MOST_MEASUREMENTS);
+}
+
 static bool read_rows(struct nv_measurements *measurements, const struct nv_table *table,
                       struct nv_error *error)
 {
     if (table->rows.count == 0)
         return nv_refuse(error, "%s: there is no measurement under the header; add a row", table->path);
-    if (measurements->all.count + table->rows.count > MOST_MEASUREMENTS)
-        return nv_refuse(error, "%s: there are over %d measurements; give a sample of them", table->path,
-                         MOST_MEASUREMENTS);
+    if (!nv_measurements_have_room(measurements, table->rows.count, table->path, error))
+        return false;
     enum nv_measured kind = kind_of(table);
     warn_of_columns(measurements, kind, table);
     for (int i = 0; i < table->rows.count; i++)
@@ -317,8 +324,7 @@ static bool read_input(struct nv_measurements *measurements, struct nv_text_inpu
         if (!nv_text_next(input, &text, error))
             return false;
         if (nv_is_nccl_log(text))
-            return nv_text_whole(arena, input, &text, error) &&
-                   nv_read_nccl_log(measurements, input->path, text, error);
+            return nv_read_nccl_log(measurements, input, error);
     }
     struct nv_table_guard guard = {check_header, arena, MOST_MEASUREMENTS + 1};
     const struct nv_table *table = nv_table_load(arena, input, &guard, error);

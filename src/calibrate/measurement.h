@@ -50,6 +50,8 @@ const char *nv_measured_name(enum nv_measured kind);
 
 /* For the readers. Its cells gain the flags that they lack, so that they can be read again without those. */
 void nv_measurements_add(struct nv_measurements *measurements, struct nv_measurement found);
+bool nv_measurements_have_room(const struct nv_measurements *measurements, int more, const char *path,
+                               struct nv_error *error);
 /* Adds a table, whose header tells what it holds, or a log. */
 bool nv_measurements_read(struct nv_measurements *measurements, const char *path, struct nv_error *error);
 /* Adds the runs of workloads/published/, which are compiled in. */

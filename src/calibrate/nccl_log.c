@@ -12,6 +12,7 @@
 
 /* A larger NVLink domain spans several hosts, so that their names don't show where it ends. */
 enum { MOST_GPUS_IN_A_HOST = 16 };
+enum { MOST_NAMED_LINES = 20 };
 
 struct timing {
     int line;
@@ -25,6 +26,13 @@ struct test {
     double last_rank;
     bool is_split, has_root, sums, rooted;
     NV_LIST(struct timing) timings;
+};
+
+struct log {
+    struct nv_measurements *measurements;
+    const char *path;
+    struct test test; /* being read */
+    int line, lines_left_out;
 };
 
 bool nv_is_nccl_log(const char *text)
@@ -48,7 +56,8 @@ static struct nv_strings words_of(struct nv_arena *arena, const char *line)
 }
 
 /* Rank  3 Group  0 Pid 1006017 on pool0-01806 device  3 [0000:66:00] NVIDIA H100 80GB HBM3 */
-static void read_rank(struct test *test, const struct nv_strings *words, const char *line)
+static void read_rank(struct nv_arena *arena, struct test *test, const struct nv_strings *words,
+                      const char *line)
 {
     double rank;
     int group = nv_find_name(words, "Group");
@@ -57,8 +66,8 @@ static void read_rank(struct test *test, const struct nv_strings *words, const c
         return;
     test->is_split |= group >= 0 && group < on && strcmp(words->items[group + 1], "0") != 0;
     if (!test->first_host) {
-        test->first_host = words->items[on + 1];
-        test->device = strrchr(line, ']') ? strrchr(line, ']') + 1 : NULL;
+        test->first_host = nv_strdup(arena, words->items[on + 1]);
+        test->device = strrchr(line, ']') ? nv_strdup(arena, strrchr(line, ']') + 1) : NULL;
     } else if (strcmp(test->first_host, words->items[on + 1]) == 0) {
         /* Ranks may be dealt to the hosts in turn. */
         test->ranks_on_first_host += test->ranks_on_first_host > 0 && rank >= test->ranks;
@@ -69,11 +78,19 @@ static void read_rank(struct test *test, const struct nv_strings *words, const c
     test->ranks = fmax(test->ranks, rank + 1);
 }
 
-/* size count type [redop] [root] time algbw busbw wrong ... */
-static void read_timing(struct nv_measurements *measurements, const char *path, struct test *test,
-                        const struct nv_strings *words, int line)
+static void leave_out(struct log *log, const char *reason)
 {
-    struct timing timing = {.line = line};
+    struct nv_measurements *measurements = log->measurements;
+    if (++log->lines_left_out <= MOST_NAMED_LINES)
+        nv_note(measurements->arena, &measurements->warnings, "%s:%d: left out, because %s", log->path,
+                log->line, reason);
+}
+
+/* size count type [redop] [root] time algbw busbw wrong ... */
+static void read_timing(struct log *log, const struct nv_strings *words)
+{
+    struct test *test = &log->test;
+    struct timing timing = {.line = log->line};
     double count, root = -1, wrong;
     if (words->count < 3 || !nv_parse_real(words->items[0], &timing.bytes) ||
         !nv_parse_real(words->items[1], &count) || !isalpha((unsigned char)words->items[2][0]) ||
@@ -87,18 +104,16 @@ static void read_timing(struct nv_measurements *measurements, const char *path, 
                  nv_parse_real(words->items[at + 2], &timing.busbw);
     /* Another process's output may have broken into the line. */
     if (!whole || fabs(timing.bytes / timing.time_us / 1e3 - timing.algbw) > 0.011 + 0.02 * timing.algbw) {
-        nv_note(measurements->arena, &measurements->warnings,
-                "%s:%d: left out, because the line is cut short, or its time and algbw disagree", path, line);
+        leave_out(log, "the line is cut short, or its time and algbw disagree");
         return;
     }
     if (!strchr(words->items[at + 3], 'e') && nv_parse_real(words->items[at + 3], &wrong) && wrong > 0) {
-        nv_note(measurements->arena, &measurements->warnings,
-                "%s:%d: left out, because its results were wrong", path, line);
+        leave_out(log, "its results were wrong");
         return;
     }
     test->sums = has_redop && strcmp(words->items[3], "none") != 0;
     test->rooted = root >= 0;
-    NV_PUSH(measurements->arena, test->timings, timing);
+    NV_PUSH(log->measurements->arena, test->timings, timing);
 }
 
 /* In lower case, and without what is neither a letter nor a digit. */
@@ -241,11 +256,11 @@ static bool add_test(struct nv_measurements *measurements, const char *path, con
     return true;
 }
 
-static void read_line(struct nv_measurements *measurements, const char *path, struct test *test,
-                      const char *line, int number)
+static void read_words(struct log *log, struct nv_arena *scratch, const char *line)
 {
-    struct nv_arena *arena = measurements->arena;
-    struct nv_strings words = words_of(arena, line);
+    struct nv_arena *arena = log->measurements->arena;
+    struct test *test = &log->test;
+    struct nv_strings words = words_of(scratch, line);
     if (words.count < 2)
         return;
     const char *last = words.items[words.count - 1];
@@ -253,34 +268,59 @@ static void read_line(struct nv_measurements *measurements, const char *path, st
         test->program = nv_strndup(
             arena, last, strstr(last, "_perf") ? (size_t)(strstr(last, "_perf") - last) : strlen(last));
     else if (strstr(line, "NCCL_ALGO set by environment") && !strchr(last, ','))
-        test->algorithm = nv_same_name(last, "NVLSTree") ? "nvls" : last;
+        test->algorithm = nv_same_name(last, "NVLSTree") ? "nvls" : nv_strdup(arena, last);
     else if (strcmp(words.items[0], "nThread") == 0) /* the ranks so far are of a test that failed */
         *test = (struct test){.program = test->program, .algorithm = test->algorithm};
     else if (strcmp(words.items[0], "Rank") == 0)
-        read_rank(test, &words, line);
+        read_rank(arena, test, &words, line);
     else if (strcmp(words.items[0], "size") == 0)
         test->has_root = nv_find_name(&words, "root") >= 0;
     else
-        read_timing(measurements, path, test, &words, number);
+        read_timing(log, &words);
 }
 
-bool nv_read_nccl_log(struct nv_measurements *measurements, const char *path, const char *text,
+static bool end_test(struct log *log, struct nv_error *error)
+{
+    if (log->test.timings.count == 0)
+        return true;
+    if (!add_test(log->measurements, log->path, &log->test, error))
+        return nv_fail_at(error, "%s:%d", log->path, log->test.timings.items[0].line);
+    log->test = (struct test){0};
+    return true;
+}
+
+static bool read_line(struct log *log, const char *line, struct nv_error *error)
+{
+    log->line++;
+    if ((strstr(line, "Collective test starting") || strstr(line, "nThread")) && !end_test(log, error))
+        return false;
+    struct nv_arena scratch = {0};
+    read_words(log, &scratch, line);
+    nv_arena_free(&scratch);
+    return nv_measurements_have_room(log->measurements, log->test.timings.count, log->path, error);
+}
+
+bool nv_read_nccl_log(struct nv_measurements *measurements, struct nv_text_input *input,
                       struct nv_error *error)
 {
-    struct nv_strings lines = nv_split(measurements->arena, text, '\n');
-    struct test test = {0};
+    struct log log = {measurements, input->path};
     int before = measurements->all.count;
-    for (int i = 0; i <= lines.count; i++) {
-        bool ends_test = i == lines.count || strstr(lines.items[i], "Collective test starting") ||
-                         strstr(lines.items[i], "nThread");
-        if (ends_test && test.timings.count > 0) {
-            if (!add_test(measurements, path, &test, error))
-                return nv_fail_at(error, "%s:%d", path, test.timings.items[0].line);
-            test = (struct test){0};
+    for (nv_text_rewind(input); !input->ended;) {
+        char *rest;
+        if (!nv_text_next(input, &rest, error))
+            return false;
+        while (rest && *rest) {
+            char *line = strsep(&rest, "\n");
+            for (size_t length = strlen(line); length > 0 && isspace((unsigned char)line[length - 1]);)
+                line[--length] = '\0';
+            if (!read_line(&log, line + strspn(line, " \t\r"), error))
+                return false;
         }
-        if (i < lines.count)
-            read_line(measurements, path, &test, lines.items[i], i + 1);
     }
-    return measurements->all.count > before ||
-           nv_refuse(error, "%s: the log holds no timing; check that the test ran to its end", path);
+    if (log.lines_left_out > MOST_NAMED_LINES)
+        nv_note(measurements->arena, &measurements->warnings, "%s: %d more lines are left out", log.path,
+                log.lines_left_out - MOST_NAMED_LINES);
+    return end_test(&log, error) &&
+           (measurements->all.count > before ||
+            nv_refuse(error, "%s: the log holds no timing; check that the test ran to its end", log.path));
 }

@@ -6,7 +6,7 @@
 
 bool nv_is_nccl_log(const char *text);
 /* Adds the out-of-place times. Without a platform among the flags, takes the first with the log's GPU. */
-bool nv_read_nccl_log(struct nv_measurements *measurements, const char *path, const char *text,
+bool nv_read_nccl_log(struct nv_measurements *measurements, struct nv_text_input *input,
                       struct nv_error *error);
 
 #endif

@@ -12,16 +12,17 @@ static const char *text_of(struct nv_arena *arena, const char *bytes, size_t siz
     assert_true(fwrite(bytes, 1, size, file) == size && fflush(file) == 0);
     struct nv_text_input input;
     struct nv_error error;
-    char *text = NULL;
+    const char *text = "";
     bool ok = nv_text_open(&input, test_text("/dev/fd/%d", fileno(file)), NV_LARGEST_HELD_BYTES, &error);
     for (*pieces = 0; ok && !input.ended; ++*pieces) {
-        ok = nv_text_next(&input, &text, &error);
-        assert_true(!ok || input.ended || text[strlen(text) - 1] == '\n');
+        char *piece;
+        ok = nv_text_next(&input, &piece, &error);
+        assert_true(!ok || input.ended || piece[strlen(piece) - 1] == '\n');
+        text = ok ? nv_sprintf(arena, "%s%s", text, piece) : "refused";
     }
-    ok = ok && nv_text_whole(arena, &input, &text, &error);
     nv_text_close(&input);
     fclose(file);
-    return ok ? text : "refused";
+    return text;
 }
 
 static void encodings(void **state)

@@ -63,6 +63,16 @@ def test_a_wrong_table_is_not_read_to_its_end(nvlsim, command, header, words):
     assert words in nvlsim(f"{command} job.csv", code=2).stderr
 
 
+def test_a_trace_without_rows(nvlsim):
+    (nvlsim.folder / "trace.csv").write_text("kind,duration_s\n" + "\n" * 1000001 + "compute,1\n")
+    assert "limit of 1000000 lines without a row" in nvlsim("replay trace.csv", code=2).stderr
+
+
+def test_a_log_past_the_limit(nvlsim):
+    (nvlsim.folder / "nccl.log").write_text("# out-of-place busbw\n" + "1000 250 float sum 1.0 1.0 1.0 0\n" * 100001)
+    assert "over 100000 measurements" in nvlsim("validate nccl.log", code=2).stderr
+
+
 def test_a_long_pipe_is_kept_on_disk(nvlsim, monkeypatch):
     job = "model,gpus\n" + ("#" * 99 + "\n") * 50000 + "llama3-8b,8\n"
     assert "llama3-8b" in nvlsim("sweep - --dry-run", input=job).stdout
