@@ -99,6 +99,13 @@ static bool take_option(struct parser *parser, int index)
     return true;
 }
 
+static bool refuse_useless(const struct parser *parser)
+{
+    const char *command = parser->invocation->command->name;
+    return nv_refuse(parser->error, "%s has no effect on `%s`; drop it, or see `nvlsim %s --help`",
+                     parser->flag, command, command);
+}
+
 /* A setting given twice takes its later value, so that a script can override its own defaults. */
 static bool take_setting(struct parser *parser, int index)
 {
@@ -106,8 +113,7 @@ static bool take_setting(struct parser *parser, int index)
     const struct nv_field *field = &nv_setting_table[index].field;
     const char *text = NULL;
     if (!nv_command_takes(invocation->command, field->name))
-        return nv_refuse(parser->error, "%s has no effect on `%s`; drop it, or see `nvlsim %s --help`",
-                         parser->flag, invocation->command->name, invocation->command->name);
+        return refuse_useless(parser);
     if (field->type == NV_FIELD_SWITCH)
         text = take_switch(parser);
     else if (!take_value(parser, &text))
@@ -174,9 +180,10 @@ static struct nv_strings flag_names(const struct nv_invocation *invocation)
             NV_PUSH(invocation->arena, names, nv_setting_table[i].field.name);
     for (int i = 0; i < option_count(command); i++)
         NV_PUSH(invocation->arena, names, command->options[i].name);
-    static const char *const common[] = {"format", "catalog", "help"};
-    for (int i = 0; i < NV_LENGTH(common); i++)
-        NV_PUSH(invocation->arena, names, common[i]);
+    NV_PUSH(invocation->arena, names, "format");
+    if (!command->uses_no_presets)
+        NV_PUSH(invocation->arena, names, "catalog");
+    NV_PUSH(invocation->arena, names, "help");
     return names;
 }
 
@@ -208,6 +215,8 @@ static bool take_long(struct parser *parser, const char *argument)
     if (nv_same_name(name, "format"))
         return take_format(parser);
     if (nv_same_name(name, "catalog")) {
+        if (invocation->command->uses_no_presets)
+            return refuse_useless(parser);
         if (!take_value(parser, &path))
             return false;
         NV_PUSH(invocation->arena, invocation->catalog_paths, path);

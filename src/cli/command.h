@@ -42,6 +42,7 @@ struct nv_command {
     const struct nv_option *options; /* ends with a NULL name; may be NULL */
     const char *settings;            /* those it takes, joined by spaces; "*" is all, and NULL none */
     enum nv_format format;           /* by default */
+    bool uses_no_presets;            /* so --catalog is refused */
     /* Data goes to standard output. On failure, main prints the error and exits with its status's code. */
     bool (*run)(struct nv_invocation *invocation, struct nv_error *error);
 };

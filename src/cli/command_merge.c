@@ -95,4 +95,5 @@ const struct nv_command nv_command_merge = {
                                           {"partial", 0, NULL, "only warn of missing and repeated jobs"},
                                           {0}},
     .format = NV_FORMAT_CSV,
+    .uses_no_presets = true,
     .run = merge_command};

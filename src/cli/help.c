@@ -30,15 +30,16 @@ static struct nv_flag_help describe_option(struct nv_arena *arena, const struct 
 
 struct nv_flag_helps nv_describe_flags(struct nv_arena *arena, const struct nv_command *command)
 {
-    const struct nv_option common[] = {
-        {"format", 0, "text|csv|json",
-         command->format == NV_FORMAT_CSV ? "of standard output (csv)" : "of standard output (text)"},
-        {"catalog", 0, "FILE", "add or replace presets; may be repeated"}};
+    const struct nv_option format = {"format", 0, "text|csv|json",
+                                     command->format == NV_FORMAT_CSV ? "of standard output (csv)"
+                                                                      : "of standard output (text)"};
+    const struct nv_option catalog = {"catalog", 0, "FILE", "add or replace presets; may be repeated"};
     struct nv_flag_helps flags = {0};
     for (const struct nv_option *option = command->options; option && option->name; option++)
         NV_PUSH(arena, flags, describe_option(arena, option));
-    for (int i = 0; i < NV_LENGTH(common); i++)
-        NV_PUSH(arena, flags, describe_option(arena, &common[i]));
+    NV_PUSH(arena, flags, describe_option(arena, &format));
+    if (!command->uses_no_presets)
+        NV_PUSH(arena, flags, describe_option(arena, &catalog));
     for (int i = 0; i < nv_setting_count; i++)
         if (nv_command_takes(command, nv_setting_table[i].field.name))
             NV_PUSH(arena, flags, nv_describe_setting(arena, &nv_setting_table[i]));

@@ -24,6 +24,7 @@ def commands(nvlsim: Program) -> list[str]:
     ("sweep --resum", "did you mean --resume?"),
     ("run --dp 2", "follows from gpus"),
     ("merge a.csv --tp 2", "no effect on `merge`"),
+    ("merge a.csv --catalog b.csv", "--catalog has no effect on `merge`"),
     ("sweep --tp 1 --output=", "is empty"),
     ("run --model llama3-8b --tp 2,4", "use `nvlsim sweep`"),
     ("run --model llama3-8b --gpus 8:64:x2", "use `nvlsim sweep`"),
@@ -37,6 +38,7 @@ def test_a_mistake_gets_its_way_out(nvlsim: Program, words: str, hint: str) -> N
 
 def test_no_flag_is_suggested_that_the_command_would_refuse(nvlsim: Program) -> None:
     assert "did you mean" not in nvlsim("merge a.csv --modle x", code=2).stderr
+    assert "did you mean" not in nvlsim("merge a.csv --catalgo x", code=2).stderr
 
 
 def complete(nvlsim: Program, *words: str) -> list[str]:
