@@ -31,6 +31,7 @@ struct nv_measurement {
         struct {
             enum nv_collective operation;
             double bytes;
+            bool is_from_log;
         } collective;
     };
 };

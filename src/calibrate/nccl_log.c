@@ -215,6 +215,7 @@ static void add_timing(struct nv_measurements *measurements, const char *path, s
     found.settings.place = nv_sprintf(arena, "%s:%d", path, timing->line);
     found.seconds = timing->time_us * NV_MICRO;
     found.collective.bytes = timing->bytes;
+    found.collective.is_from_log = true;
     for (int i = 0; i < NV_LENGTH(shown); i++) {
         const char *text = nv_settings_get(&found.settings, shown[i]);
         NV_PUSH(arena, found.cells,

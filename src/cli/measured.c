@@ -6,6 +6,7 @@
 
 #include "base/embedded.h"
 #include "base/file.h"
+#include "study/collective_run.h"
 #include "study/workers.h"
 
 enum { MOST_WARNINGS = 20 };
@@ -60,8 +61,23 @@ static bool check_flags(const struct nv_invocation *invocation, const struct nv_
             return nv_refuse(error, "%s has no effect on these measurements; drop it",
                              nv_flag_name(invocation->arena, name));
     }
-    return present[NV_MEASURED_COLLECTIVE] || !nv_option(invocation, "collective") ||
-           nv_refuse(error, "--collective is for nccl-tests logs, and there is none; drop it");
+    return true;
+}
+
+/* A table names its own collectives, and so may a log. */
+static bool check_collective(const char *name, const struct nv_cases *cases, struct nv_error *error)
+{
+    enum nv_collective operation;
+    if (!name || !nv_parse_collective(name, &operation, error))
+        return !name;
+    for (int i = 0; i < cases->count; i++) {
+        const struct nv_measurement *measured = cases->items[i].measured;
+        if (measured->kind == NV_MEASURED_COLLECTIVE && measured->collective.is_from_log &&
+            measured->collective.operation == operation)
+            return true;
+    }
+    return nv_refuse(
+        error, "--collective is for nccl-tests logs that don't name theirs, and there is none; drop it");
 }
 
 /* Each for the first row that has it. */
@@ -92,7 +108,8 @@ bool nv_invocation_cases(struct nv_invocation *invocation, struct nv_cases *case
     for (int i = 0; ok && i < invocation->operands.count; i++)
         ok = nv_measurements_read(&measurements, invocation->operands.items[i], error);
     nv_print_warnings(NULL, &measurements.warnings);
-    if (!ok || !nv_cases_open(&measurements, cases, error) || !check_flags(invocation, cases, error))
+    if (!ok || !nv_cases_open(&measurements, cases, error) || !check_flags(invocation, cases, error) ||
+        !check_collective(measurements.collective, cases, error))
         return false;
     if (invocation->operands.count > 0)
         print_job_warnings(invocation->arena, cases);

@@ -211,6 +211,11 @@ def test_a_log_that_cannot_be_trusted_is_refused(nvlsim, flags, cause):
     assert [path.name for path in nvlsim.folder.iterdir()] == [log]
 
 
+def test_a_flag_that_contradicts_the_only_log_is_refused(nvlsim):
+    log = save(nvlsim, make_log(nvlsim))
+    assert "--collective is for" in nvlsim(f"validate {log} --collective broadcast", code=2).stderr
+
+
 def test_a_card_with_a_presets_name_is_not_taken_for_it(nvlsim):
     log = save(nvlsim, make_log(nvlsim).replace("80GB HBM3", "PCIe"))
     assert "add --platform" in nvlsim(f"validate {log}", code=2).stderr

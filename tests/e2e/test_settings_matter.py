@@ -141,6 +141,7 @@ def test_a_setting_that_changes_nothing_gets_a_warning(nvlsim, job, flag):
     ("replay trace.csv --seed 1", 0, "seed changes nothing"),
     ("validate gemms.csv --tp 2", 2, "--tp has no effect"),
     ("validate gemms.csv --collective all_reduce", 2, "--collective is for"),
+    ("validate collectives.csv --collective all_gather", 2, "--collective is for"),
     ("validate steps.csv --seed 1", 0, "steps.csv:2: warning: seed changes nothing"),
     ("kernel gemm --m 1 --n 1 --k 1 --catalog typo.csv", 0, "scope 'h10'"),
     ("run --model deepseek-v3 --layers 3 --gpus 2 --ep 2", 0, "no expert is simulated"),
