@@ -208,6 +208,14 @@ def test_the_map_and_the_memory_answer_the_pointer(page, nvlsim):
     assert 0 < held <= float(summary["peak_memory_gib"]) + 0.01
 
 
+def test_a_traces_groups_of_one_size_have_buttons_of_different_names(page, nvlsim):
+    write_table(nvlsim.folder / "step.csv", [dict(kind="all_reduce", size_bytes="1MB", group=group)
+                                             for group in ("0 1", "0 2")])
+    page.open("replay step.csv --gpus 4")
+    assert [button.text for button in page.find("map-families").find_elements(By.TAG_NAME, "button")] == [
+        "group of 2 (A)", "group of 2 (B)", "identical ranks"]
+
+
 def test_the_largest_job_makes_a_small_page_that_accounts_for_every_row(page, nvlsim):
     page.open(f"run {LARGEST}")
     assert (nvlsim.folder / "out/report.html").stat().st_size < 5e6

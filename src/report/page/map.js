@@ -13,6 +13,11 @@
   const domains = Math.ceil(map.drawn / map.used_per_domain);
   const slots = Math.min(map.domain_size, Math.max(map.drawn, 576));
   const families = map.families.filter((family) => family.name !== "world").map(read);
+  // A trace's families are known only by their size, which several may share.
+  for (const title of new Set(families.map((each) => each.title))) {
+    const alike = families.filter((each) => each.title === title);
+    if (alike.length > 1) alike.forEach((each, i) => (each.title += ` (${"ABCDEFGHIJK"[i]})`));
+  }
   let family = families[0];
   let pointed = -1;
   let grid;
