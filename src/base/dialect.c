@@ -122,13 +122,19 @@ static bool may_be_marked_number(const char *cell)
     return mark == '.' || mark == ',';
 }
 
+/* To a spreadsheet 1.4TB is text, so it keeps its point among numbers that get decimal commas. */
+static bool has_unit(const char *number)
+{
+    return !isdigit((unsigned char)number[strlen(number) - 1]);
+}
+
 void nv_observe_number(struct nv_dialect *dialect, const char *cell)
 {
     if (!may_be_marked_number(cell))
         return;
     bool point = reads_with(cell, '.');
     bool comma = reads_with(cell, ',');
-    dialect->decimal_point = dialect->decimal_point || (point && !comma);
+    dialect->decimal_point = dialect->decimal_point || (point && !comma && !has_unit(cell));
     dialect->decimal_comma = dialect->decimal_comma || (comma && !point);
 }
 
@@ -143,6 +149,8 @@ bool nv_make_number_plain(const struct nv_dialect *dialect, char *cell)
     if (point && comma) {
         bool usual = dialect->separator == ',' || (dialect->separator != ';' && strchr(cell, '.'));
         if (dialect->decimal_point == dialect->decimal_comma && (dialect->decimal_comma || !usual))
+            return false;
+        if (dialect->decimal_comma && has_unit(cell) && strchr(cell, '.'))
             return false;
         comma = dialect->decimal_comma;
     } else if (!point && !comma) {

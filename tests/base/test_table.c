@@ -61,6 +61,9 @@ static void numbers(void **state)
     check_table("a;b;c;d\n1.234.567,5;1,4 TB;1,5E+13;1,250\n", "a|b|c|d/1234567.5|1.4 TB|1.5E+13|1.250");
     check_table("a\tb\n1.250\t7\n", "a|b/1.250|7");
     check_table("a;b\n1;2\n1.000;2\n", "t.csv:3: a '1.000' is ambiguous");
+    check_table("a;b\n1.4TB;1.800\n", "t.csv:2: b '1.800' is ambiguous");
+    check_table("a;b;c\n1.4TB;1.800;0,5\n", "a|b|c/1.4TB|1800|0.5");
+    check_table("a;b\n1.125TB;0,5\n", "t.csv:2: a '1.125TB' is ambiguous");
     check_table("a\tb\n1\t4,096\n", "t.csv:2: b '4,096' is ambiguous");
     check_table("a,b,c\n0.5,\"0,5\",1.000\n", "t.csv:2: c '1.000' is ambiguous");
     double value;
