@@ -26,6 +26,12 @@ static void write_values(struct nv_arena *arena, FILE *stream)
     fputs("    case $previous in\n"
           "    --format) words='text csv json' ;;\n"
           "    --model | --platform | --gpu | --stack) words=$(_nvlsim_names \"${previous#--}\") ;;\n"
+          "    --recorded-gpu) words=$(_nvlsim_names gpu) ;;\n"
+          "    --communication) words='simulated recorded' ;;\n"
+          "    export) words='chakra megatron simgrid' ;;\n"
+          "    kernel) words='gemm attention' ;;\n"
+          "    collective | --collective)\n"
+          "      words='all_reduce all_gather reduce_scatter all_to_all broadcast send_recv' ;;\n"
           "    list | show) words='platforms gpus models stacks constants workloads settings columns' ;;\n",
           stream);
     for (int i = 0; i < nv_setting_count; i++) {

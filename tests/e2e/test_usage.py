@@ -68,4 +68,7 @@ def test_values_are_completed(nvlsim: Program) -> None:
     assert complete(nvlsim, "run", "--mode", "=", "i") == ["inference"]
     assert complete(nvlsim, "compare", "--platform", "dgx-b200,gb2") == ["dgx-b200,gb200-nvl72"]
     assert "llama3-70b" in complete(nvlsim, "show", "model", "llama3")
+    assert complete(nvlsim, "export", "m") == ["megatron"]
+    for operation in complete(nvlsim, "collective", "") or ["none"]:
+        nvlsim(f"collective {operation} --gpus 2 --bytes 1MB")
     assert complete(nvlsim, "sweep", "-o", "") == []  # and so bash offers files
