@@ -31,13 +31,22 @@ const char *nv_record_get(const struct nv_record *record, const char *name)
     return NULL;
 }
 
+/* A spreadsheet's import may split at semicolons and tabs as well as at commas. */
+static bool holds_formula(const char *text)
+{
+    for (const char *at = strpbrk(text, ";\t"); at; at = strpbrk(at + 1, ";\t"))
+        if (at[1] != '\0' && strchr("=+-@", at[1]))
+            return true;
+    return false;
+}
+
 void nv_write_csv_cell(FILE *stream, const char *text)
 {
     struct nv_arena arena = {0};
     double number;
     if (nv_looks_like_formula(text) && !nv_parse_real(text, &number))
         text = nv_sprintf(&arena, "'%s", text);
-    if (text[0] == '#' || strpbrk(text, ",\"\r\n"))
+    if (text[0] == '#' || strpbrk(text, ",\"\r\n") || holds_formula(text))
         csv_fwrite(stream, text, strlen(text));
     else
         fputs(text, stream);

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/row_writer.h"
@@ -15,7 +16,9 @@ static struct nv_record typed_columns(struct nv_arena *arena, const struct nv_st
     nv_record_number(arena, &known, "job_index", 0);
     nv_record_number(arena, &known, "job_count", 0);
     for (int i = 0; i < names->count; i++) {
-        struct nv_item column = {names->items[i], "", false};
+        const char *name = names->items[i];
+        bool guarded = name[0] == '\'' && nv_looks_like_formula(name);
+        struct nv_item column = {name + guarded, "", false};
         for (int j = 0; j < known.count; j++)
             column.is_number |= known.items[j].is_number && strcmp(known.items[j].name, column.name) == 0;
         NV_PUSH(arena, columns, column);

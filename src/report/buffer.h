@@ -90,7 +90,7 @@ static inline char *nv_put_text(struct nv_buffer *buffer, char *at, const char *
     const int longest = NV_BUFFER_ROOM / 8;
     char *end = nv_put_word(at, quote);
     int i = 0;
-    for (; i < longest && text[i] >= '-' && text[i] <= '~' && text[i] != '\\'; i++)
+    for (; i < longest && text[i] >= '-' && text[i] <= '~' && text[i] != '\\' && text[i] != ';'; i++)
         end[i] = text[i];
     if (text[i] == '\0' && !nv_looks_like_formula(text))
         return nv_put_word(end + i, quote);

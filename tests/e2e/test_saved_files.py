@@ -66,6 +66,21 @@ def test_text_is_never_a_formula_and_survives(nvlsim):
     assert texts.items() <= json.loads(nvlsim("run result.csv --format json").stdout).items()
 
 
+def test_a_merge_guards_a_column_name_once(nvlsim):
+    (nvlsim.folder / "job.csv").write_text("model,tp,@owner\nllama3-8b,1,me\n")
+    nvlsim(f"sweep job.csv {SMALL} -o shard.csv")
+    assert nvlsim("merge shard.csv").stdout == (nvlsim.folder / "shard.csv").read_text()
+    assert json.loads(nvlsim("merge shard.csv --format json").stdout)[0]["@owner"] == "me"
+
+
+def test_no_formula_follows_a_bare_semicolon_or_tab(nvlsim):
+    (nvlsim.folder / "job.csv").write_text('model,x_a,x_b\nllama3-8b,"a;=1+1;","b\t@SUM(A1)"\n')
+    assert '"a;=1+1;","b\t@SUM(A1)"' in nvlsim(f"run job.csv {SMALL} --format csv").stdout
+    (nvlsim.folder / "trace.csv").write_text('kind,name,duration_s\ncompute,"a;=1+1;",1\n')
+    nvlsim("replay trace.csv --gpus 1 -o out")
+    assert ',"a;=1+1;",' in (nvlsim.folder / "out/timeline.csv").read_text()
+
+
 def test_a_traces_names_are_never_formulas(nvlsim):
     names = ["=cmd|A1", "@SUM", "-A1", "+A1"]
     rows = [f"0,{name},compute,{name},{start},{start + 1}\n" for start, name in enumerate(names)]
