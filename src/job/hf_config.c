@@ -1,5 +1,6 @@
 #include "job/hf_config.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -226,7 +227,8 @@ static void read_llama4(struct config *config)
     set_windows(config, "attention_chunk_size",
                 rotary ? rotary : all_but_every(config, positive(config, "no_rope_layer_interval", 4)));
     int64_t step = positive(config, "interleave_moe_layer_step", 1);
-    bool *routed = every(config, list_of(config, "moe_layers") ? model->layers : 0, step, step - 1);
+    bool *routed =
+        every(config, find(config, &(const char *){"moe_layers"}) ? model->layers : 0, step, step - 1);
     mark_layers(config, "moe_layers", routed, true);
     set_experts(config, "num_local_experts", "intermediate_size", routed);
 }
@@ -379,8 +381,24 @@ static const struct family *find_family(struct config *config)
     return NULL;
 }
 
+/* As Qwen3MoeForCausalLM is qwen3_moe's. */
+static bool is_family_s_class(struct nv_arena *arena, const struct family *family, const char *name)
+{
+    struct nv_strings types = nv_split(arena, family->types, '|');
+    for (int i = 0; i < types.count; i++) {
+        const char *type = types.items[i];
+        const char *rest = name;
+        for (; *type == '_' || (*type && *type == tolower((unsigned char)*rest)); type++)
+            rest += *type != '_';
+        if (!*type &&
+            (nv_starts_with(rest, "For") || strcmp(rest, "Model") == 0 || strcmp(rest, "LMHeadModel") == 0))
+            return true;
+    }
+    return false;
+}
+
 /* A variant with its own code often keeps the model_type of the family that it came from. */
-static void refuse_variants(struct config *config, yajl_val root)
+static void refuse_variants(struct config *config, const struct family *family, yajl_val root)
 {
     static const char *const switches[] = {"add_cross_attention", "is_encoder_decoder",
                                            "use_bidirectional_attention"};
@@ -394,6 +412,16 @@ static void refuse_variants(struct config *config, yajl_val root)
              "%.100s is not a plain language model, and is not supported; remove architectures to simulate "
              "it as one",
              name);
+    if (name && member(config, root, "auto_map") && !is_family_s_class(config->arena, family, name))
+        FAIL(config,
+             "%.100s has code of its own, and may differ from its model_type; remove architectures to "
+             "simulate it as that type, or describe it in a one-row model CSV",
+             name);
+    yajl_val by_layer = member(config, config->object, "per_layer_config");
+    if (YAJL_IS_OBJECT(by_layer) && by_layer->u.object.len > 0)
+        FAIL(config, "per_layer_config is not supported; remove it to simulate layers that are all alike");
+    if (YAJL_IS_FALSE(member(config, config->object, "is_causal")))
+        FAIL(config, "is_causal false is not supported; only causal decoder-only transformers are");
     for (int i = 0; i < NV_LENGTH(switches); i++)
         if (is_on(config, switches[i]))
             FAIL(config, "%s is not supported; only causal decoder-only transformers are", switches[i]);
@@ -402,6 +430,7 @@ static void refuse_variants(struct config *config, yajl_val root)
         int64_t read, least;
     } parts[] = {{"num_local_experts|num_experts|n_routed_experts", config->model->experts, 2},
                  {"kv_lora_rank", config->model->kv_lora_rank, 1},
+                 {"index_topk", config->model->index_top_k, 1},
                  {"num_nextn_predict_layers", config->model->mtp_layers, 1}};
     for (int i = 0; i < NV_LENGTH(parts); i++) {
         const char *key = parts[i].keys;
@@ -442,7 +471,7 @@ static bool read_config(struct config *config)
              NV_MOST_LAYERS);
     if (!config->failed)
         family->read(config);
-    refuse_variants(config, root);
+    refuse_variants(config, family, root);
     yajl_tree_free(config->defaults);
     return !config->failed && nv_model_complete(model, config->error);
 }

@@ -60,6 +60,11 @@ def test_an_indexer_in_each_layer(nvlsim):
     assert show(nvlsim, {**LLAMA, **INDEXED, "indexer_types": ["full"] * 4})["index_top_k"] == "16"
 
 
+def test_a_family_s_own_class_may_come_with_code(nvlsim):
+    own = {"architectures": ["GlmMoeDsaForCausalLM"], "auto_map": {}, "per_layer_config": {}, "is_causal": True}
+    assert show(nvlsim, {**LLAMA, **INDEXED, **own}) == show(nvlsim, {**LLAMA, **INDEXED})
+
+
 def test_loose_json_is_read(nvlsim):
     loose = json.dumps(LLAMA).replace("512", "512.0")[:-1] + ', // a "remark\n "limit": [-Infinity, NaN,],\n}'
     assert show(nvlsim, loose) == show(nvlsim, LLAMA)
@@ -70,6 +75,12 @@ def test_loose_json_is_read(nvlsim):
     ({"model_type": "mamba_mix", "limit": float("inf")}, "model_type 'mamba_mix' is not supported"),
     ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification is not a plain"),
     ({"use_bidirectional_attention": True}, "use_bidirectional_attention is not supported"),
+    ({"is_causal": False}, "is_causal false is not supported"),
+    ({"per_layer_config": {"1": {"intermediate_size": 8}}}, "per_layer_config is not supported"),
+    ({"architectures": ["LlamaLoopedForCausalLM"], "auto_map": {}}, "LlamaLoopedForCausalLM has code of its own"),
+    ({**INDEXED, "model_type": "deepseek_v3"}, "index_topk doesn't belong"),
+    ({"model_type": "llama4_text", "num_key_value_heads": 8, "intermediate_size_mlp": 64, "num_local_experts": 4,
+      "num_experts_per_tok": 1, "moe_layers": []}, "experts follow no supported pattern"),
     ({"num_experts": 8}, "num_experts doesn't belong"),
     ({**INDEXED, "indexer_types": ["full", "shared"] * 2}, "share an indexer"),
     ({**INDEXED, "index_topk_freq": 4}, "share an indexer"),
