@@ -11,10 +11,10 @@ enum { LONGEST_PATTERN = 4 * NV_MOST_LAYERS, DEEPEST_PATTERN = 16 };
 /* These have no part in a step's time or memory, or name what nvlsim takes for granted. */
 #define HARMLESS_FLAGS                                                                                       \
     "lr lr-* min-lr decoupled-* adam-* sgd-* *weight-decay* clip-grad init-* *-init-std seed *loss-scale* "  \
-    "hysteresis train-* eval-* exit-* log-* *-log-* logging-* tensorboard-* wandb-* timing-* save save-* "   \
-    "*-save no-save-* "                                                                                      \
-    "load load-* *-load no-load-* "                                                                          \
-    "*ckpt* finetune pretrained-* override-* use-checkpoint-* data-*path data-impl data-cache-* "            \
+    "hysteresis train-iters train-samples train-tokens train-*-paths train-sync-* eval-* exit-* log-* "      \
+    "*-log-* logging-* tensorboard-* wandb-* timing-* save save-* *-save no-save-* load load-* *-load "      \
+    "no-load-* "                                                                                             \
+    "*ckpt* finetune pretrained-* override-* use-checkpoint-opt* data-*path data-impl data-cache-* "         \
     "dataloader-* *-data-path mock-data split num-workers num-dataset-* *mmap* *-in-dataloader tokenizer-* " \
     "tiktoken-* vocab-file merge-file trust-remote-code eod-mask-loss calculate-per-token-loss rotary-* "    \
     "rope-* use-rope-scaling yarn-* mscale* normalization *norm-epsilon apply-layernorm-1p "                 \
@@ -37,6 +37,16 @@ bool nv_flag_matches(const char *name, const char *patterns)
     return false;
 }
 
+/* Programs that wrap Megatron-LM give their switches values. */
+static bool says_no(const struct nv_megatron_flag *flag)
+{
+    static const char *const words[] = {"false", "no", "off", "0", "none", "null", "~"};
+    for (int i = 0; i < NV_LENGTH(words); i++)
+        if (nv_same_name(flag->value, words[i]))
+            return true;
+    return false;
+}
+
 static const struct nv_megatron_flag *find(struct nv_flags *flags, const char *names, bool with_value)
 {
     struct nv_megatron_flag *found = NULL;
@@ -46,8 +56,9 @@ static const struct nv_megatron_flag *find(struct nv_flags *flags, const char *n
         if (!strstr(names, flag->name) || !nv_flag_matches(flag->name, names))
             continue;
         flag->read = true;
-        if (found && !needs && !with_value)
-            continue; /* a switch that is certainly on stays so */
+        if (found && !needs && !with_value && !says_no(found) &&
+            !(says_no(flag) && strcmp(flag->name, found->name) == 0))
+            continue; /* a switch that is certainly on stays so, until it is turned off by name */
         found = flag;
         needs = flag->needs ? flag->needs : with_value ? flag->value_needs : NULL;
     }
@@ -67,7 +78,8 @@ const char *nv_flag_text(struct nv_flags *flags, const char *names)
 
 bool nv_flag_on(struct nv_flags *flags, const char *names)
 {
-    return find(flags, names, false) != NULL;
+    const struct nv_megatron_flag *flag = find(flags, names, false);
+    return flag && !says_no(flag);
 }
 
 static void parse(struct nv_flags *flags, const char *names, struct nv_field field, void *value)

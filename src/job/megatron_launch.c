@@ -33,11 +33,14 @@ static const char *yaml_as_flags(struct nv_arena *arena, const char *text)
         bool is_flag = *end == ':' && (nv_starts_with(key, "--") || (inside && key != line));
         if (!is_flag && !(inside && nv_starts_with(key, "- ")))
             continue;
-        found = true;
         char *value = end + 1;
         *end = '\0';
+        for (char *letter = key; (letter = strchr(letter, '_'));)
+            *letter = '-';
+        /* A script's help text may have such lines too. */
+        found = found || inside || nv_flag_matches(key + strspn(key, "-"), TELLING_FLAGS);
         *strchrnul(value, '#') = '\0';
-        for (char *quote = value; (quote = strpbrk(quote, "\"`\\"));)
+        for (char *quote = value; (quote = strpbrk(quote, "\"'`\\"));)
             *quote = ' ';
         value = nv_trim(arena, value, strlen(value));
         if (!is_flag)

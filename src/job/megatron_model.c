@@ -95,6 +95,7 @@ static void read_attention(struct nv_flags *flags, struct nv_model *model)
         model->index_heads = required(flags, "dsa-indexer-n-heads");
         model->index_dim = required(flags, "dsa-indexer-head-dim");
         model->index_top_k = required(flags, "dsa-indexer-topk");
+        nv_flag_on(flags, "no-rope-fusion"); /* which this variant demands */
     }
     /* "127,0" is the 127 tokens before a query and none after it, and so 128 keys. */
     const char *window = nv_flag_text(flags, "window-size");

@@ -66,15 +66,24 @@ static int64_t number_of(const struct reader *reader, const char *name, int64_t 
     return value + on;
 }
 
-static void read_sizes(struct reader *reader)
+/* A launcher starts one node unless it is told otherwise, or takes them from a file that is not read. */
+static void read_gpus(struct reader *reader)
 {
     struct nv_flags *flags = reading(reader, "gpus");
-    int64_t nodes = nv_flag_whole(flags, "nnodes|num-nodes", 1, 1);
-    int64_t per_node = nv_flag_whole(flags, "nproc-per-node|num-gpus", 1, 0);
-    if (per_node > 0)
-        set_number(reader, "gpus", nodes * per_node);
-    else
-        set(reader, "gpus", flags->sbatch_gpus);
+    int64_t nodes = nv_flag_whole(flags, "nnodes|num-nodes", 1, nv_flag_matching(flags, "hostfile") ? 0 : 1);
+    int64_t gpus = nodes * nv_flag_whole(flags, "nproc-per-node|num-gpus", 1, 0);
+    const char *started = gpus > 0 ? nv_sprintf(flags->arena, "%ld", gpus) : flags->sbatch_gpus;
+    double asked;
+    set(reader, "gpus", started);
+    if (gpus > 0 && flags->sbatch_gpus && nv_parse_real(flags->sbatch_gpus, &asked) && asked > (double)gpus)
+        NV_FLAGS_WARN(flags, "the launcher's %s GPUs are taken, although the #SBATCH lines ask for %s",
+                      started, flags->sbatch_gpus);
+}
+
+static void read_sizes(struct reader *reader)
+{
+    struct nv_flags *flags = &reader->flags;
+    read_gpus(reader);
     copy_number(reader, "seq_len", "seq-length|encoder-seq-length", 0);
     copy_number(reader, "global_batch", "global-batch-size", 0);
     copy_number(reader, "micro_batch", "micro-batch-size", 0);
@@ -245,8 +254,10 @@ static void read_precision(struct reader *reader)
     const char *fp4 = nv_flag_choice(flags, "fp4-recipe", "nvfp4|mxfp4", 0) ? "mxfp4" : "nvfp4";
     const char *low = nv_flag_on(flags, "fp8-format|fp8-hybrid|fp8-e4m3") ? fp8 : NULL;
     low = nv_flag_on(flags, "fp4-format") ? fp4 : low;
-    if (!wide && !low)
-        NV_FLAGS_WARN(flags, "the script has neither --bf16 nor --fp16, so it trains in FP32");
+    if (!wide)
+        NV_FLAGS_WARN(flags, "the script has neither --bf16 nor --fp16, so %s",
+                      low ? "what it doesn't quantise is in FP32; that is simulated in BF16"
+                          : "it trains in FP32");
     set(reader, "precision", low ? low : wide ? wide : "fp32");
     int64_t layers = number_of(reader, "layers", reader->script->model.layers);
     int64_t first = nv_flag_whole(flags, "num-layers-at-start-in-bf16", 0, 1);
@@ -366,8 +377,8 @@ static void read_experts(struct reader *reader)
         NV_FLAGS_WARN(
             flags,
             "the allgather dispatcher, Megatron-LM's default, is simulated as alltoall, which sends less");
-    if (!dense && reader->script->model.experts > number_of(reader, "ep", 1) &&
-        !nv_flag_matching(flags, "moe-grouped-gemm"))
+    flags->overridden = true; /* it is no fault if this one isn't known */
+    if (reader->script->model.experts > number_of(reader, "ep", 1) && !nv_flag_on(flags, "moe-grouped-gemm"))
         NV_FLAGS_WARN(
             reading(reader, ""),
             "the experts are simulated as if with --moe-grouped-gemm, without which they are slower");

@@ -8,6 +8,8 @@ struct writer {
     struct nv_arena *arena;
     const struct nv_job *job;
     struct nv_strings flags;
+    bool fp8;              /* the flags ask for it */
+    int64_t spared_layers; /* from it, at the end that has more */
 };
 
 #define FLAG(writer, ...)                                                                                    \
@@ -67,6 +69,7 @@ static void write_attention(struct writer *writer)
         FLAG(writer, "dsa-indexer-n-heads %ld", model->index_heads);
         FLAG(writer, "dsa-indexer-head-dim %ld", model->index_dim);
         FLAG(writer, "dsa-indexer-topk %ld", model->index_top_k);
+        FLAG(writer, "no-rope-fusion"); /* or it refuses to start */
     }
     if (model->window > 0) {
         FLAG(writer, "window-size %ld,0", model->window - 1);
@@ -118,7 +121,7 @@ static void write_experts(struct writer *writer)
     flag_if(writer, job->dispatcher == NV_HYBRIDEP, "moe-flex-dispatcher-backend hybridep");
     FLAG(writer, "moe-grouped-gemm");
     FLAG(writer, "moe-permute-fusion");
-    flag_if(writer, job->ep_overlap, "overlap-moe-expert-parallel-comm");
+    flag_if(writer, job->ep_overlap && job->ep > 1, "overlap-moe-expert-parallel-comm");
     flag_if(writer, job->fused_experts, "use-transformer-engine-op-fuser");
 }
 
@@ -189,6 +192,8 @@ static void write_precision(struct writer *writer)
         while (job->precision_of[job->layers - 1 - last] != low)
             last++;
     }
+    writer->fp8 = recipes[low] && nv_precision_bits(low) == 8;
+    writer->spared_layers = first > last ? first : last;
     flag_if(writer, first + last > 0, "first-last-layers-bf16");
     number_if(writer, first + last > 0, "num-layers-at-start-in-bf16", first);
     number_if(writer, first + last > 0, "num-layers-at-end-in-bf16", last);
@@ -226,6 +231,47 @@ static void write_memory_and_kernels(struct writer *writer)
     flag_if(writer, job->cuda_graphs == NV_GRAPHS_FULL, "cuda-graph-scope full_iteration");
     flag_if(writer, job->cuda_graphs == NV_GRAPHS_FULL,
             "no-check-for-nan-in-loss-and-grad"); /* or it refuses to start */
+}
+
+/* Jobs that can be simulated, but that Megatron-LM's own checks turn away. */
+static void warn_of_refusals(const struct writer *writer, struct nv_strings *warnings)
+{
+    const struct nv_job *job = writer->job;
+    const struct nv_model *model = &job->llm;
+    bool overlap = job->ep_overlap && job->ep > 1;
+    bool offload = job->offload_layers > 0;
+    bool partial = job->cuda_graphs == NV_GRAPHS_PARTIAL;
+    bool redoes_experts = job->redo & (NV_REDO_FULL | NV_REDO_MOE);
+    const struct {
+        bool holds;
+        const char *what;
+    } refusals[] = {{job->zero == 0 && writer->fp8 && job->software.low_precision_weights,
+                     "zero 0 with the stack's FP8 weights"},
+                    {job->zero == 0 && job->optimizer_precision != NV_MOMENTS_FP32,
+                     "zero 0 with an optimizer_precision under fp32"},
+                    {overlap && job->pp > 1 && job->vpp == 1, "ep_overlap in a pipeline with vpp 1"},
+                    {overlap && redoes_experts, "ep_overlap with recompute full or moe"},
+                    {overlap && model->mtp_layers > 1, "ep_overlap with more than one prediction module"},
+                    {overlap && nv_precision_bits(job->wide) == 32, "ep_overlap in 32 bits"},
+                    {offload && job->pp > 1, "offload_layers in a pipeline"},
+                    {offload && job->redo != 0, "offload_layers with recompute"},
+                    {offload && partial, "offload_layers with cuda_graphs partial"},
+                    {job->offload_layers >= job->layers, "offload_layers for every layer"},
+                    {partial && redoes_experts, "cuda_graphs partial with recompute full or moe"},
+                    {writer->fp8 && writer->spared_layers > job->layers / job->pp,
+                     "more than a stage of 16-bit layers at one end of an FP8 model"},
+                    {model->linear_bias && job->etp > 1, "etp for experts with biases"},
+                    {model->index_heads > 0 && job->cp > 1, "cp in a ring with sparse attention"},
+                    {model->learned_positions > 0 && model->learned_positions < job->seq_len,
+                     "a seq_len over the model's learned_positions"},
+                    {job->pp > 1 && nv_same_name(job->rank_order, "tp-cp-pp-dp") &&
+                         job->tp * job->cp != (model->experts > 0 ? job->ep * job->etp : job->tp),
+                     "rank_order tp-cp-pp-dp unless ep x etp is tp x cp, or a dense model has cp 1"}};
+    for (int i = 0; i < NV_LENGTH(refusals); i++)
+        if (refusals[i].holds)
+            nv_note(writer->arena, warnings,
+                    "Megatron-LM refuses %s, so it would not start with these flags; change the job",
+                    refusals[i].what);
 }
 
 struct comment {
@@ -278,7 +324,8 @@ static void compare_settings(struct nv_arena *arena, const struct nv_job *job, c
         bool matters = is_among(arena, nv_setting_table[i].group, "Layout Precision Memory Software") ||
                        strcmp(name, "rank_order") == 0;
         bool idle = is_among(arena, name, "stack pool pool_capacity ignore_oom sensitivity_file") ||
-                    (job->tp == 1 && strcmp(name, "tp_overlap") == 0);
+                    (job->tp == 1 && strcmp(name, "tp_overlap") == 0) ||
+                    (job->ep == 1 && strcmp(name, "ep_overlap") == 0);
         if (wanted)
             add_word(arena, comment, name, nv_field_format(arena, &nv_setting_table[i].field, job),
                      matters && !idle);
@@ -316,6 +363,7 @@ bool nv_write_megatron_flags(FILE *stream, const struct nv_job *job, struct nv_s
         nv_note(arena, warnings,
                 "Megatron-LM has no flags for %s, so a run with these flags would differ from the job",
                 nv_join(arena, &comment.lost, ", "));
+    warn_of_refusals(&writer, warnings);
     fprintf(stream, NV_MEGATRON_TAG " %s\n%s\n", nv_join(arena, &comment.words, " "), flags);
     return true;
 }

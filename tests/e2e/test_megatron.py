@@ -113,6 +113,15 @@ def test_yaml(nvlsim):
     assert resolved(nvlsim, YAML, "layers sequence_parallel recompute") == "8 0 moe_act+layernorm"
 
 
+def test_yaml_says_no_in_many_ways(nvlsim):
+    text = YAML.replace("parallel: false", "parallel: 'false'\n  --fp8-format: ~\n  --use-distributed-optimizer: no")
+    assert resolved(nvlsim, text, "sequence_parallel precision zero") == "0 bf16 0"
+
+
+def test_a_script_s_help_text_is_not_yaml(nvlsim):
+    assert resolved(nvlsim, launch("cat <<END\n  --help: prints this\nEND"), "tp", "--gpus 2") == "2"
+
+
 def test_flags_left_in_variables_for_another_script(nvlsim):
     assert resolved(nvlsim, f"ARGS=({MODEL})", "layers seq_len", "--gpus 2") == "8 256"
 
@@ -129,6 +138,10 @@ def test_flags_left_in_variables_for_another_script(nvlsim):
      "--account-for-embedding-in-pipeline-split --account-for-loss-in-pipeline-split", "stage_layers", "1+2+2+1"),
     (MODEL + "--pipeline-model-parallel-size 2 --pipeline-model-parallel-layout 'Et*2|(ttt|)*2,L'",
      "vpp stage_layers", "2 2+3+3+0"),
+    (MODEL + "--sequence_parallel False --fp8-format None --use_distributed_optimizer true",
+     "sequence_parallel precision zero", "0 bf16 1"),
+    (MODEL + "--sequence-parallel --sequence-parallel=0 --use-torch-fsdp2 false --use-torch-fsdp2 --enable-cuda-graph "
+     "--external-cuda-graph false", "sequence_parallel zero cuda_graphs", "0 3 partial"),
     (EXPERTS + "--tensor-model-parallel-size 2", "etp", "2"),
     (EXPERTS + "--expert-model-parallel-size 4 --moe-token-dispatcher-type flex", "ep dispatcher", "4 deepep"),
     (MODEL + "--recompute-activations\n--use-tp-pp-dp-mapping", "recompute rank_order", "selective tp-cp-pp-dp")])
@@ -175,6 +188,9 @@ def test_a_launch_by_eval_after_a_guard(nvlsim):
     (launch('eval "$(conda hook)"'), "not seen: $(conda)"), (launch("export $(cat env)"), "not seen: $(cat)"),
     (MODEL + "--use-megatron-fsdp", "optim_grads_params is taken"),
     (f"ARGS=({MODEL})", "flags in all its variables"), (EXPERTS, "as if with --moe-grouped-gemm"),
+    (EXPERTS + "--moe_grouped_gemm false", "as if with --moe-grouped-gemm"),
+    (MODEL.replace("--bf16", "--fp8-format hybrid"), "that is simulated in BF16"),
+    (MODEL + "--use-checkpoint-args --train_type lora --train-iters 9", "memory: --use-checkpoint-args --train-type\n"),
     (MODEL + "--optimizer-cpu-offload --distribute-saved-activations --save x --no-load-rng --log-interval 1",
      "memory: --optimizer-cpu-offload --distribute-saved-activations\n")], ids=lambda text: text[-30:])
 def test_warnings(nvlsim, text, words):
@@ -185,6 +201,50 @@ def test_export_writes_only_flags_that_megatron_has(nvlsim):
     done = nvlsim("export megatron --model llama3-8b --gpus 8 --precision fp8 --fp8-attention --zero 3")
     assert "no flags for fp8_attention=1" in done.stderr
     assert "dot-product" not in done.stdout and "--ckpt-format fsdp_dtensor" in done.stdout
+
+
+@pytest.mark.parametrize("launcher, gpus, words", [
+    ("#SBATCH -N 2 --gpus-per-node 4\nsrun torchrun --nproc_per_node 4", "4", "#SBATCH lines ask for 8"),
+    ("#SBATCH -N 2 --gpus-per-node 4\ndeepspeed --hostfile hosts --num_gpus 4", "8", ""),
+    ("deepspeed --hostfile hosts --num_gpus 4", "8", "doesn't give gpus")])
+def test_a_launcher_that_names_no_nodes(nvlsim, launcher, gpus, words):
+    script = f"{launcher} run.py {MODEL}"
+    assert words in run(nvlsim, script, "--platform dgx-h100").stderr
+    assert resolved(nvlsim, script, "gpus", "--platform dgx-h100") == gpus
+
+
+@pytest.mark.parametrize("refused, accepted, words", [
+    ("--precision fp8 --zero 0", "--zero 1", "FP8 weights"),
+    ("--optimizer-precision bf16 --zero 0", "--zero 1", "optimizer_precision"),
+    ("--ep 4 --ep-overlap --pp 2", "--vpp 2", "vpp 1"),
+    ("--ep 4 --ep-overlap --recompute moe", "--recompute moe_act", "ep_overlap with recompute"),
+    ("--ep 4 --ep-overlap --precision fp32", "--precision bf16", "32 bits"),
+    ("--offload-layers 2 --pp 2", "--pp 1", "offload_layers in a pipeline"),
+    ("--offload-layers 2 --recompute selective", "--recompute none", "offload_layers with recompute"),
+    ("--offload-layers 2 --cuda-graphs partial", "--cuda-graphs off", "offload_layers with cuda_graphs"),
+    ("--offload-layers 32", "--offload-layers 31", "every layer"),
+    ("--cuda-graphs partial --recompute full", "--cuda-graphs full", "cuda_graphs partial with recompute"),
+    ("--layer-precision fp8*27+bf16*5 --pp 8", "--pp 4", "16-bit layers"),
+    ("--model gpt-oss-120b --etp 2", "--etp 1", "biases"),
+    ("--rank-order tp-cp-pp-dp --pp 2 --tp 2", "--ep 2", "rank_order")])
+def test_export_names_what_megatron_would_refuse(nvlsim, refused, accepted, words):
+    export = f"export megatron --model mixtral-8x7b --gpus 8 {refused}"
+    warning = nvlsim(export).stderr
+    assert "Megatron-LM refuses" in warning and words in warning
+    assert "refuses" not in nvlsim(f"{export} {accepted}").stderr
+
+
+def test_export_leaves_out_an_overlap_that_has_nothing_to_hide(nvlsim):
+    done = nvlsim("export megatron --model mixtral-8x7b --gpus 8 --ep-overlap")
+    assert "--overlap-moe" not in done.stdout and "Megatron-LM" not in done.stderr
+
+
+def test_sparse_attention_is_exported_without_fused_rotary(nvlsim):
+    (nvlsim.folder / "in.sh").write_text(
+        MODEL + "--multi-latent-attention --disable-bias-linear --experimental-attention-variant dsa "
+        "--dsa-indexer-n-heads 4 --dsa-indexer-head-dim 32 --dsa-indexer-topk 64")
+    flags = nvlsim("export megatron --megatron in.sh --gpus 2").stdout
+    assert "--no-rope-fusion" in flags and run(nvlsim, flags).stderr == ""
 
 
 def test_the_user_beats_the_script(nvlsim):
