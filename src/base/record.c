@@ -44,7 +44,8 @@ void nv_write_csv_cell(FILE *stream, const char *text)
 {
     struct nv_arena arena = {0};
     double number;
-    if (nv_looks_like_formula(text) && !nv_parse_real(text, &number))
+    bool is_signed_number = (text[0] == '+' || text[0] == '-') && nv_parse_real(text, &number);
+    if (nv_looks_like_formula(text) && !is_signed_number)
         text = nv_sprintf(&arena, "'%s", text);
     if (text[0] == '#' || strpbrk(text, ",\"\r\n") || holds_formula(text))
         csv_fwrite(stream, text, strlen(text));
