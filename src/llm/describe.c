@@ -45,6 +45,7 @@ struct nv_module *nv_add_linear(struct nv_describer *describer, const char *name
     struct nv_unit *unit = describer->unit;
     double matrices = linear.experts ? (double)job->llm.experts / (double)job->ep : 1;
     count_weights(job, &unit->weights[linear.experts], &linear, matrices * linear.in * linear.out);
+    unit->unread_params[linear.experts] += (matrices - linear.groups) * linear.in * linear.out;
     double rows = linear.groups * linear.rows;
     /* A gathered input is saved as this GPU's piece, and gathered again in the backward pass. */
     double saved_rows = linear.split == NV_BY_COLUMNS && job->sequence_parallel ? rows / describer->tp : rows;

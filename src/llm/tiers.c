@@ -179,6 +179,19 @@ static double spilled_gradient_bytes(const struct nv_stage *stage, const struct 
                : 0;
 }
 
+/* Serving fetches only the experts and the table's rows that its tokens use. */
+static double spilled_weights_read_bytes(const struct nv_stage *stage, const struct nv_unit *unit)
+{
+    if (stage->job->mode == NV_TRAIN)
+        return spilled_bytes(stage, unit, NV_WEIGHTS);
+    double bytes = 0;
+    for (int experts = 0; experts < 2; experts++)
+        if (unit->weights[experts].params > 0)
+            bytes += unit->weights[experts].bytes *
+                     (1 - unit->unread_params[experts] / unit->weights[experts].params);
+    return stage->spilled[NV_WEIGHTS] * bytes;
+}
+
 void nv_tiers_before(const struct nv_stage *stage, const struct nv_turn *turn, int block)
 {
     const struct nv_unit *unit = turn->unit;
@@ -188,7 +201,7 @@ void nv_tiers_before(const struct nv_stage *stage, const struct nv_turn *turn, i
                        spilled_gradient_bytes(stage, turn) +
                        stage->spilled[NV_KV_CACHE] * unit->cache_read_bytes;
     if (pass != NV_PASS_WEIGHT_GRADIENT)
-        from_pool += spilled_bytes(stage, unit, NV_WEIGHTS);
+        from_pool += spilled_weights_read_bytes(stage, unit);
     read_ahead(stage, &pool, block, turn->pass->phase, from_pool);
     read_ahead(stage, &host, block, turn->pass->phase, turn->offloaded ? activations : 0);
 

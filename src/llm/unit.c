@@ -1,5 +1,7 @@
 #include "llm/unit.h"
 
+#include <math.h>
+
 #include "base/hash.h"
 #include "base/units.h"
 #include "llm/describe.h"
@@ -62,8 +64,11 @@ static double own_vocab(const struct nv_describer *d)
 static void describe_lookup(struct nv_describer *d, bool owns_matrix)
 {
     bool sharded = d->job->sequence_parallel;
+    bool head_reads_it = d->model->tied_embeddings && !nv_embedding_is_shared(d->job);
     if (owns_matrix)
         nv_add_weights(d, (own_vocab(d) + (double)d->model->learned_positions) * d->hidden);
+    if (owns_matrix && !head_reads_it)
+        d->unit->unread_params[0] += fmax(0, own_vocab(d) - d->tokens / d->tp) * d->hidden;
     nv_add_pointwise(d, "embedding", d->tokens * d->hidden, 2, 3, 0);
     nv_add_exchange(d, "embedding", d->job->tp,
                     (struct nv_exchange){sharded ? NV_REDUCE_SCATTER : NV_ALL_REDUCE,

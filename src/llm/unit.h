@@ -69,6 +69,7 @@ struct nv_unit {
     NV_LIST(struct nv_module) modules;
     enum nv_precision precision;   /* of its linear layers */
     struct nv_weights weights[2];  /* dense, experts */
+    double unread_params[2];       /* of those, by a forward pass: rows of the table, and idle experts */
     double saved_bytes;            /* kept from forward to backward */
     double recomputed_bytes;       /* made again for the backward pass */
     double held_bytes;             /* kept until the weight gradients, when those come later */

@@ -116,6 +116,24 @@ static void an_indexer_goes_with_unfused_attention(void **state)
     assert_true(reshaped(job, add_indexer).ttft_s > test_result("%s", job).ttft_s);
 }
 
+static double pool_bytes_of_a_token(const char *job, int batch)
+{
+    return test_result("%s global_batch=%d output_len=3", job, batch).pool_bytes -
+           test_result("%s global_batch=%d output_len=2", job, batch).pool_bytes;
+}
+
+/* Every weight has the same share in the pool, and 64 tokens use all 8 experts. Neither batch reads the
+ * embedding's table whole. */
+static void a_token_fetches_only_its_own_experts_from_the_pool(void **state)
+{
+    (void)state;
+    const char *job = "model=mixtral-8x7b layers=96 platform=nvlink5-pool gpus=1 mode=inference seq_len=1";
+    double expert = 3 * HIDDEN * FFN;
+    double always = 96 * (MATRIX_PARAMS - expert) + 32000 * HIDDEN;
+    assert_close(pool_bytes_of_a_token(job, 1) / pool_bytes_of_a_token(job, 64),
+                 (always + 96 * 2 * expert) / (always + 96 * 8 * expert), 0.002);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +144,7 @@ int main(void)
         cmocka_unit_test(a_batch_that_the_stages_do_not_divide_still_fills_them),
         cmocka_unit_test(fp32_decodes_at_the_pace_of_hbm),
         cmocka_unit_test(a_token_reads_only_its_own_chunk_of_the_cache),
-        cmocka_unit_test(an_indexer_goes_with_unfused_attention)};
+        cmocka_unit_test(an_indexer_goes_with_unfused_attention),
+        cmocka_unit_test(a_token_fetches_only_its_own_experts_from_the_pool)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
