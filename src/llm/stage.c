@@ -56,7 +56,7 @@ int *nv_stage_units(const struct nv_stage *stage, int *count)
 }
 
 /* The stage's first `offload_layers` layers are offloaded: they wait longest for their backward pass. */
-static bool is_offloaded(const struct nv_stage *stage, int chunk, int unit)
+bool nv_is_offloaded(const struct nv_stage *stage, int chunk, int unit)
 {
     const struct nv_job *job = stage->job;
     if (job->offload_layers == 0 || nv_unit_layer(job, unit) == NV_NONE)
@@ -121,7 +121,7 @@ static void add_turn(const struct nv_stage *stage, const struct nv_chunk_pass *p
                      struct nv_script *script)
 {
     struct nv_made_unit *made = made_unit(stage, unit);
-    struct nv_turn turn = {pass, unit, &made->unit, is_offloaded(stage, pass->chunk, unit)};
+    struct nv_turn turn = {pass, unit, &made->unit, nv_is_offloaded(stage, pass->chunk, unit)};
     int layer = nv_unit_layer(stage->job, unit);
     if (!made->emitted[pass->pass])
         made->scripts[pass->pass] =

@@ -52,6 +52,7 @@ int nv_model_chunk(const struct nv_stage *stage, int chunk);
 const struct nv_unit *nv_stage_unit(const struct nv_stage *stage, int unit);
 /* The numbers of all the stage's units, chunk by chunk, in the workload's arena. */
 int *nv_stage_units(const struct nv_stage *stage, int *count);
+bool nv_is_offloaded(const struct nv_stage *stage, int chunk, int unit);
 bool nv_stage_pairs_passes(const struct nv_stage *stage);
 struct nv_script nv_chunk_script(const struct nv_stage *stage, const struct nv_chunk_pass *pass);
 /* These make a block. The second's backward pass belongs to the caller's `partner` microbatch. */

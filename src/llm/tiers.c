@@ -138,6 +138,18 @@ static void measure_staging(struct nv_stage *stage, const struct nv_unit *unit)
         stage->staging[category] = fmax(stage->staging[category], buffers(stage) * bytes[category]);
 }
 
+static double offload_staging_bytes(const struct nv_stage *stage)
+{
+    double largest = 0;
+    for (int chunk = 0; chunk < nv_stage_chunks(stage); chunk++) {
+        const int *start = &stage->job->chunk_start[nv_model_chunk(stage, chunk)];
+        for (int unit = start[0]; unit < start[1]; unit++)
+            if (nv_is_offloaded(stage, chunk, unit))
+                largest = fmax(largest, nv_stage_unit(stage, unit)->saved_bytes);
+    }
+    return buffers(stage) * largest;
+}
+
 void nv_tiers_begin(struct nv_stage *stage, int block)
 {
     const struct nv_job *job = stage->job;
@@ -145,18 +157,16 @@ void nv_tiers_begin(struct nv_stage *stage, int block)
     const int *units = nv_stage_units(stage, &count);
     double kept[NV_OPTIMIZER_STATE + 1] = {0};
     double gradient_scratch = 0;
-    double offload_staging = 0;
     for (int i = 0; i < count; i++) {
         const struct nv_unit *unit = nv_stage_unit(stage, units[i]);
         for (int category = 0; category < NV_LENGTH(kept); category++)
             kept[category] += nv_kept_bytes(job, unit, category);
         measure_staging(stage, unit);
         gradient_scratch = fmax(gradient_scratch, unit->gradient_scratch_bytes);
-        if (job->offload_layers > 0 && nv_unit_layer(job, units[i]) != NV_NONE)
-            offload_staging = fmax(offload_staging, buffers(stage) * unit->saved_bytes);
     }
-    double workspace =
-        job->mode == NV_TRAIN ? gradient_scratch + offload_staging + nv_replica_workspace_bytes(stage) : 0;
+    double workspace = job->mode == NV_TRAIN ? gradient_scratch + offload_staging_bytes(stage) +
+                                                   nv_replica_workspace_bytes(stage)
+                                             : 0;
     for (int category = 0; category < NV_CATEGORY_COUNT; category++)
         workspace += stage->spilled[category] * stage->staging[category];
     for (int category = 0; category < NV_LENGTH(kept); category++)

@@ -127,6 +127,16 @@ static void the_kv_cache_holds_every_token_but_the_last(void **state)
                  6.0 * 18 * (2048 + 48 + 128) * 2 * 512 * 2, 1e-9);
 }
 
+/* DeepSeek-V3's first three layers are dense, and keep less than its experts and its prediction module. */
+static void offloading_has_buffers_the_size_of_what_it_moves(void **state)
+{
+    (void)state;
+    const char *job = "model=deepseek-v3 layers=5 gpus=1 global_batch=1";
+    struct nv_usage usage = usage_of(job, "offload_layers=3");
+    assert_close(usage.at_peak[NV_WORKSPACE] - usage_of(job, "").at_peak[NV_WORKSPACE],
+                 2 * usage.peak_in[NV_IN_HOST] / 3, 1e-6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(each_zero_stage_shards_one_more_kind_of_state),
@@ -136,6 +146,7 @@ int main(void)
                                        cmocka_unit_test(dualpipe_keeps_the_weights_twice),
                                        cmocka_unit_test(a_prediction_module_has_the_tables_that_it_uses),
                                        cmocka_unit_test(served_weights_take_their_bits_and_their_scales),
-                                       cmocka_unit_test(the_kv_cache_holds_every_token_but_the_last)};
+                                       cmocka_unit_test(the_kv_cache_holds_every_token_but_the_last),
+                                       cmocka_unit_test(offloading_has_buffers_the_size_of_what_it_moves)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
