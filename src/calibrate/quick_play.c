@@ -107,8 +107,9 @@ static void launch(const struct player *player, struct stream *stream, const str
 {
     struct gpu *gpu = stream->gpu;
     double queue_s = NV_LAUNCH_QUEUE_DEPTH * player->plan->fabric->constants->launch_us * NV_MICRO;
-    gpu->host_s = nv_later(gpu->host_s, stream->now_s - (work->host_waits ? 0 : queue_s)) + work->launch_s;
-    stream->now_s = nv_later(stream->now_s + work->delay_s, gpu->host_s - compute_s);
+    double due_s = stream->now_s + work->delay_s;
+    gpu->host_s = nv_later(gpu->host_s, due_s - (work->host_waits ? 0 : queue_s)) + work->launch_s;
+    stream->now_s = nv_later(due_s, gpu->host_s - compute_s);
 }
 
 /* False while the work waits for another stream. */

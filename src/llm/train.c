@@ -130,7 +130,8 @@ static void emit_update(const struct nv_stage *stage, int block, const struct up
         nv_pointwise_kernel("clear_gradients", NV_FP32, update->clear_bytes),
         nv_pointwise_kernel("quantise_weights", NV_FP32, update->quantise_bytes)};
     double host_s = first ? stage->job->constants.step_host_ms * NV_MILLI : 0;
-    int work = nv_add_work(stage->workload, (struct nv_work){.phase = NV_OPTIMIZER, .delay_s = host_s},
+    int work = nv_add_work(stage->workload,
+                           (struct nv_work){.phase = NV_OPTIMIZER, .host_waits = first, .delay_s = host_s},
                            kernels, NV_LENGTH(kernels) - (update->quantise_bytes == 0));
     nv_block_op(stage->workload, block, NV_COMPUTE_STREAM, (struct nv_op){NV_OP_WORK, work, NV_INHERIT});
 }

@@ -176,6 +176,16 @@ static void a_stack_may_shard_its_gradients_in_16_bits(void **state)
                  1e-12);
 }
 
+/* The host sets this job's pace. It can launch ahead only while the GPU updates. */
+static void the_host_gets_no_lead_on_the_next_step_while_it_holds_this_one_up(void **state)
+{
+    (void)state;
+    const char *job = DENSE "gpus=8 tp=8 global_batch=1 seq_len=512";
+    struct nv_result one = test_result("%s", job);
+    double second_s = 2 * test_result("%s steps=2", job).step_time_s - one.step_time_s;
+    assert_at_least(second_s, one.step_time_s - one.parts_s[NV_PART_OPTIMIZER]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -188,6 +198,7 @@ int main(void)
         cmocka_unit_test(training_experts_regains_at_most_the_burst_rate),
         cmocka_unit_test(training_alone_gains_on_4_bit_gemms),
         cmocka_unit_test(checkpointing_by_operation_lies_between_none_and_full),
-        cmocka_unit_test(a_stack_may_shard_its_gradients_in_16_bits)};
+        cmocka_unit_test(a_stack_may_shard_its_gradients_in_16_bits),
+        cmocka_unit_test(the_host_gets_no_lead_on_the_next_step_while_it_holds_this_one_up)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
