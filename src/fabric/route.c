@@ -229,19 +229,36 @@ static double member_load(const struct nv_router *router, int rank)
     return rank == router->channel->members[0].rank ? first : (members - first) / (members - 1);
 }
 
+/* How much more often a dispatch visits `members` neighbours because they hold the busy expert. A token that
+ * doesn't choose that expert misses them as often as ever. */
+static double busy_visits(const struct nv_router *router, int members)
+{
+    const struct nv_routing *routing = &router->channel->routing;
+    double first = router->channel->first_member_load;
+    if (first <= 1 || routing->top_k == routing->experts || members == router->shape.members)
+        return 1;
+    double extra_load = (first - 1) * (routing->experts - 1) / (router->shape.members - 1); /* the expert's */
+    double won_over = fmin(1, extra_load * routing->top_k / (routing->experts - routing->top_k));
+    return 1 + won_over * (1 / chance_of_visit(router, members) - 1);
+}
+
 static void lay_spread(struct nv_router *router, enum nv_pattern pattern)
 {
     int members = router->shape.members;
+    int first = router->channel->members[0].rank;
+    bool dispatches = pattern == NV_PATTERN_DISPATCH;
     struct spread spread = {0};
     struct crew leaf = {router->ranks.items, nv_fabric_has_uplinks(router->fabric) ? 0 : members};
     for (int domain = 0; domain < router->shape.domains; domain++) {
         struct crew crew = crew_of(router, domain);
         if (domain == 0 || crew.count != crew_of(router, domain - 1).count)
             spread = spread_of(router, pattern, crew.count);
+        bool has_busy = nv_domain_of(router->fabric, crew.ranks[0]) == nv_domain_of(router->fabric, first);
+        double visits = dispatches && has_busy ? busy_visits(router, crew.count) : 1;
         for (int i = 0; i < crew.count; i++) {
             int rank = crew.ranks[i];
-            double busy = member_load(router, rank);
-            double nic = pattern == NV_PATTERN_DISPATCH ? spread.nic : busy * spread.nic;
+            double busy = dispatches && rank == first ? busy_visits(router, 1) : member_load(router, rank);
+            double nic = (dispatches ? visits : busy) * spread.nic;
             load(router, NV_LINK_NVLINK, rank, busy * spread.nvlink_out, busy * spread.nvlink_in);
             load(router, NV_LINK_NIC, rank, nic, nic);
             if (crew.ranks + i == leaf.ranks + leaf.count)

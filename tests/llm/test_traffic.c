@@ -217,6 +217,20 @@ static void halving_a_bandwidth_costs_nothing_while_the_traffic_hides(void **sta
     assert_close(slow.parts_s[NV_PART_EXPOSED + NV_TRAFFIC_CP], last_hops_bytes / 450e9, 1e-6);
 }
 
+/* At a skew of 4 every token chooses the busy expert, and so visits its domain. A domain of n GPUs is
+ * otherwise missed when both choices are among the other 8 - n experts. */
+static void a_busy_expert_draws_tokens_through_its_domains_nics(void **state)
+{
+    (void)state;
+    for (int n = 1; n <= 4; n *= 2) {
+        const char *job = test_text(EXPERTS "gpus=8 ep=8 global_batch=8 dispatcher=deepep domain_size=%d", n);
+        double visit = 1 - (8.0 - n) * (7 - n) / (8 * 7);
+        assert_close(added(job, "expert_skew=4", "global_batch=16").network -
+                         added(job, "", "global_batch=16").network,
+                     4 * 4 * (8 - n) * ACTIVATION_BYTES * (1 - visit), 1e-8);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -230,6 +244,7 @@ int main(void)
         cmocka_unit_test(experts_have_gradient_groups_of_their_own),
         cmocka_unit_test(deepseek_keeps_its_tokens_inside_a_rack),
         cmocka_unit_test(halving_a_bandwidth_costs_only_the_traffic_on_it),
-        cmocka_unit_test(halving_a_bandwidth_costs_nothing_while_the_traffic_hides)};
+        cmocka_unit_test(halving_a_bandwidth_costs_nothing_while_the_traffic_hides),
+        cmocka_unit_test(a_busy_expert_draws_tokens_through_its_domains_nics)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
