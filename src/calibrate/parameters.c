@@ -55,6 +55,19 @@ static const char *only_home(const struct gathering *gathering, enum nv_measured
     return home;
 }
 
+static bool stacks_differ_in(const struct nv_cases *cases, int constant)
+{
+    const struct nv_catalog *catalog = cases->catalog;
+    struct nv_strings stacks = nv_catalog_names(cases->arena, catalog, NV_STACKS);
+    for (int i = 0; i < catalog->rows[NV_CONSTANT_ROWS].count; i++) {
+        const struct nv_row *row = catalog->rows[NV_CONSTANT_ROWS].items[i];
+        if (nv_same_name(nv_cell(row, "constant"), nv_constant_table[constant].name) &&
+            nv_find_name(&stacks, nv_cell(row, "scope")) >= 0)
+            return true;
+    }
+    return false;
+}
+
 static void add_parameter(const struct gathering *gathering, enum nv_measured kind, int constant,
                           int first_case)
 {
@@ -76,14 +89,10 @@ static void add_parameter(const struct gathering *gathering, enum nv_measured ki
                     parameter.scope);
         return;
     }
-    if (shared && gathering->mode == NV_FIT_PLATFORM) {
-        nv_note(
-            cases->arena, gathering->warnings,
-            "%s is held, because it differs between the stacks measured; fit one stack at a time to move it",
-            nv_constant_table[constant].name);
+    home = shared && gathering->mode != NV_FIT_PLATFORM ? NULL : home;
+    /* A platform's or a GPU's value would beat those of all stacks. */
+    if (home && stacks_differ_in(cases, constant))
         return;
-    }
-    home = shared ? NULL : home;
     parameter.scope = home ? home : parameter.scope;
     parameter.free = afresh;
     for (int i = 0; i < cases->count; i++)
@@ -122,32 +131,6 @@ bool nv_parameters_gather(const struct nv_cases *cases, enum nv_fit_mode mode,
                     parameters->of_case[i * nv_constant_count + constant] < 0)
                     add_parameter(&gathering, kind, constant, i);
     return true;
-}
-
-/* A platform's constant beats every stack's. */
-void nv_parameters_warn_of_stacks(const struct nv_parameters *parameters, struct nv_strings *warnings)
-{
-    const struct nv_catalog *catalog = parameters->cases->catalog;
-    struct nv_arena *arena = parameters->cases->arena;
-    struct nv_strings stacks = nv_catalog_names(arena, catalog, NV_STACKS);
-    struct nv_strings constants = {0};
-    for (int j = 0; j < parameters->all.count; j++) {
-        const struct nv_parameter *parameter = &parameters->all.items[j];
-        const char *name = nv_constant_table[parameter->constant].name;
-        if (!parameter->free || nv_same_name(parameter->scope, nv_cell(parameter->row, "scope")))
-            continue;
-        for (int i = 0; i < catalog->rows[NV_CONSTANT_ROWS].count; i++) {
-            const struct nv_row *row = catalog->rows[NV_CONSTANT_ROWS].items[i];
-            if (nv_same_name(nv_cell(row, "constant"), name) &&
-                nv_find_name(&stacks, nv_cell(row, "scope")) >= 0)
-                nv_note(arena, &constants, "%s", name);
-        }
-    }
-    if (constants.count > 0)
-        nv_note(arena, warnings,
-                "stacks differ in %s, but this fit gives all of them one value; use it only with the stack "
-                "that was measured",
-                nv_join(arena, &constants, ", "));
 }
 
 void nv_parameters_apply(const struct nv_parameters *parameters)

@@ -33,8 +33,6 @@ struct nv_parameters {
 bool nv_parameters_gather(const struct nv_cases *cases, enum nv_fit_mode mode,
                           struct nv_parameters *parameters, struct nv_strings *warnings,
                           struct nv_error *error);
-/* After a fit: of the values that will beat those of stacks which weren't measured. */
-void nv_parameters_warn_of_stacks(const struct nv_parameters *parameters, struct nv_strings *warnings);
 /* Gives every case the parameters' values. */
 void nv_parameters_apply(const struct nv_parameters *parameters);
 

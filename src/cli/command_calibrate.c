@@ -66,7 +66,6 @@ static void report(const struct nv_invocation *invocation, const struct nv_param
     struct nv_strings warnings = {0};
     const char *name = nv_option(invocation, "name");
     add_changes(invocation, parameters, &records, &warnings);
-    nv_parameters_warn_of_stacks(parameters, &warnings);
     int changes = records.count;
     add_errors(invocation, before, parameters->cases, &records, &warnings);
     nv_print_warnings(NULL, &warnings);

@@ -284,7 +284,12 @@ def test_a_platform_fitted_on_top_of_a_catalogue_is_to_be_used_with_it(nvlsim):
     assert said.endswith("--catalog mine.csv --catalog more.csv\n")
 
 
-def test_a_fit_says_when_it_overrules_other_stacks(nvlsim):
-    runs = slower_runs(nvlsim, [1.1] * 3)
-    assert "stacks differ in pointwise_slowdown" in nvlsim(f"calibrate {runs} -o a.csv").stderr
-    assert "stacks differ" not in nvlsim(f"calibrate {save(nvlsim, make_log(nvlsim))} -o b.csv").stderr
+@pytest.mark.parametrize("name, use", [("--name mine", "--platform mine"), ("", "")])
+def test_a_fit_to_one_stack_keeps_the_others_apart(nvlsim, name, use):
+    nvlsim(f"calibrate {slower_runs(nvlsim, [1.1] * 3)} {name} -o fit.csv")
+
+    def gap_s(words):
+        old, new = nvlsim.rows(f"sweep {JOB} --stack megatron-2024,megatron-2026 {words}")
+        return float(old["compute_s"]) - float(new["compute_s"])
+
+    assert gap_s(f"--catalog fit.csv {use}") == pytest.approx(gap_s(""), rel=0.05)
