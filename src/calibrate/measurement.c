@@ -133,11 +133,15 @@ static void warn_of_defaults(struct nv_measurements *measurements, const struct 
 }
 
 /* Attention's seq_len is its shape, which the flag of that name, meant for runs, leaves alone. */
+static bool is_shape(enum nv_measured kind, int setting)
+{
+    return kind == NV_MEASURED_ATTENTION && setting == nv_setting_index("seq_len");
+}
+
 static const char *overruling_flag(const struct nv_measurements *measurements, enum nv_measured kind,
                                    int setting)
 {
-    bool is_shape = kind == NV_MEASURED_ATTENTION && setting == nv_setting_index("seq_len");
-    return setting < 0 || is_shape ? NULL : measurements->flags.given[setting];
+    return setting < 0 || is_shape(kind, setting) ? NULL : measurements->flags.given[setting];
 }
 
 /* A flag beats the file, but one value for rows that have several is more likely a slip. */
@@ -186,6 +190,19 @@ void nv_measurements_add(struct nv_measurements *measurements, struct nv_measure
             record_cell(measurements->arena, &found.cells, name, measurements->flags.given[setting]);
     }
     NV_PUSH(measurements->arena, measurements->all, found);
+}
+
+void nv_measurements_clear(struct nv_measurements *measurements, int setting)
+{
+    for (int i = 0; i < measurements->all.count; i++) {
+        struct nv_measurement *one = &measurements->all.items[i];
+        if (is_shape(one->kind, setting))
+            continue;
+        one->settings.given[setting] = NULL;
+        for (struct nv_item *cell = one->cells.items; cell < one->cells.items + one->cells.count; cell++)
+            if (nv_setting_index(cell->name) == setting)
+                *cell = (struct nv_item){cell->name, ""};
+    }
 }
 
 static bool read_row(struct nv_measurements *measurements, enum nv_measured kind, const struct nv_row *row,

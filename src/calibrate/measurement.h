@@ -57,5 +57,7 @@ bool nv_measurements_have_room(const struct nv_measurements *measurements, int m
 bool nv_measurements_read(struct nv_measurements *measurements, const char *path, struct nv_error *error);
 /* Adds the runs of workloads/published/, which are compiled in. */
 bool nv_measurements_published(struct nv_measurements *measurements, struct nv_error *error);
+/* For an empty flag: those added so far take the setting's default. */
+void nv_measurements_clear(struct nv_measurements *measurements, int setting);
 
 #endif

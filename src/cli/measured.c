@@ -107,6 +107,9 @@ bool nv_invocation_cases(struct nv_invocation *invocation, struct nv_cases *case
               (invocation->operands.count > 0 || nv_measurements_published(&measurements, error));
     for (int i = 0; ok && i < invocation->operands.count; i++)
         ok = nv_measurements_read(&measurements, invocation->operands.items[i], error);
+    for (int i = 0; ok && i < invocation->flags.count; i++)
+        if (!invocation->settings.given[invocation->flags.items[i].setting])
+            nv_measurements_clear(&measurements, invocation->flags.items[i].setting);
     nv_print_warnings(NULL, &measurements.warnings);
     if (!ok || !nv_cases_open(&measurements, cases, error) || !check_flags(invocation, cases, error) ||
         !check_collective(measurements.collective, cases, error))

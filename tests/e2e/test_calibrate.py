@@ -293,3 +293,9 @@ def test_a_fit_to_one_stack_keeps_the_others_apart(nvlsim, name, use):
         return float(old["compute_s"]) - float(new["compute_s"])
 
     assert gap_s(f"--catalog fit.csv {use}") == pytest.approx(gap_s(""), rel=0.05)
+
+
+def test_an_empty_flag_clears_a_column_of_measurements(nvlsim):
+    save(nvlsim, "tp,measured_step_time_s\n4,0.2\n", "steps.csv")
+    row = nvlsim.row(f"validate steps.csv {JOB} --tp=")
+    assert row["tp"] == "" and row["step_time_s"] == nvlsim.row(f"run {JOB}")["step_time_s"]
