@@ -462,9 +462,33 @@ static bool names_something(const struct nv_catalog *catalog, const char *scope)
     return nv_same_name(scope, "all");
 }
 
+/* A new architecture takes the constants of scope all, and so would a misspelt one. */
+static void warn_of_architectures(struct nv_arena *arena, const struct nv_catalog *catalog,
+                                  struct nv_strings *warnings)
+{
+    struct nv_strings known = {0};
+    for (int i = 0; i < catalog->rows[NV_GPUS].count; i++) {
+        const struct nv_row *row = catalog->rows[NV_GPUS].items[i];
+        const char *name = nv_cell(row, "architecture");
+        name = nv_strndup(arena, name, strcspn(name, " "));
+        if (nv_find_name(&known, name) >= 0)
+            continue;
+        const char *closest = nv_closest_name(&known, name);
+        if (closest) {
+            nv_note(arena, warnings,
+                    "%s:%d: architecture '%s' doesn't get the constants of %s; is it misspelt?",
+                    row->table->path, row->line, name, closest);
+            return;
+        }
+        if (row->table == catalog->rows[NV_GPUS].items[0]->table) /* those compiled in come first */
+            NV_PUSH(arena, known, name);
+    }
+}
+
 void nv_catalog_warn_of_scopes(struct nv_arena *arena, const struct nv_catalog *catalog,
                                struct nv_strings *warnings)
 {
+    warn_of_architectures(arena, catalog, warnings);
     for (int i = catalog->own_constants; i < catalog->rows[NV_CONSTANT_ROWS].count; i++) {
         const struct nv_row *row = catalog->rows[NV_CONSTANT_ROWS].items[i];
         if (!names_something(catalog, nv_cell(row, "scope"))) {

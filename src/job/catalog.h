@@ -93,7 +93,8 @@ union nv_preset {
 bool nv_catalog_constants(const struct nv_catalog *catalog, const char *platform, const struct nv_gpu *gpu,
                           const char *stack, struct nv_constants *constants, const struct nv_row **used,
                           struct nv_error *error);
-/* Of the user's constants whose scope names nothing, and which so have no effect. */
+/* Of the user's constants whose scope names nothing, and which so have no effect, and of a GPU's
+ * architecture that looks misspelt. */
 void nv_catalog_warn_of_scopes(struct nv_arena *arena, const struct nv_catalog *catalog,
                                struct nv_strings *warnings);
 

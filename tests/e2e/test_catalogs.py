@@ -64,3 +64,9 @@ def test_a_job_files_model_is_not_looked_for_in_the_working_folder(nvlsim: Progr
     shutil.copytree(root / "tests/golden/files/my-llama", nvlsim.folder / "llama3-8b")
     assert nvlsim.row("run llama3-8b --layers 2")["params"] == expected
     assert nvlsim.row(JOB)["params"] != expected
+
+
+@pytest.mark.parametrize("architecture, warned", [("Blackwel", True), ("blackwell Next", False), ("Rubin", False)])
+def test_a_misspelt_architecture_is_warned_of(nvlsim: Program, architecture: str, warned: bool) -> None:
+    save(nvlsim, "gpus.csv", nvlsim.row("show gpu b200") | {"gpu": "mine", "architecture": architecture})
+    assert ("constants of Blackwell" in nvlsim(f"{JOB} --catalog gpus.csv --gpu mine").stderr) == warned
