@@ -148,6 +148,11 @@ static void write_pipeline(struct writer *writer)
     FLAG(writer, "pipeline-model-parallel-layout '%s'", layout);
 }
 
+static bool has_replicas_last(const struct nv_job *job)
+{
+    return nv_same_name(job->rank_order, "tp-cp-pp-dp");
+}
+
 static void write_layout(struct writer *writer)
 {
     const struct nv_job *job = writer->job;
@@ -157,7 +162,10 @@ static void write_layout(struct writer *writer)
     FLAG(writer, "tensor-model-parallel-size %ld", job->tp);
     FLAG(writer, "context-parallel-size %ld", job->cp);
     write_pipeline(writer);
-    flag_if(writer, nv_same_name(job->rank_order, "tp-cp-pp-dp"), "use-tp-pp-dp-mapping");
+    flag_if(writer, has_replicas_last(job), "use-tp-pp-dp-mapping");
+    /* That order needs as many replicas of the experts as of the rest, even where there are no experts. */
+    number_if(writer, has_replicas_last(job) && job->cp > 1 && job->llm.experts == 0,
+              "expert-tensor-parallel-size", job->tp * job->cp);
     flag_if(writer, job->sequence_parallel, "sequence-parallel");
     /* Megatron-LM turns sequence parallelism off without tensor parallelism, and then refuses the overlap. */
     flag_if(writer, job->tp_overlap && job->tp > 1, "tp-comm-overlap");
@@ -264,9 +272,9 @@ static void warn_of_refusals(const struct writer *writer, struct nv_strings *war
                     {model->index_heads > 0 && job->cp > 1, "cp in a ring with sparse attention"},
                     {model->learned_positions > 0 && model->learned_positions < job->seq_len,
                      "a seq_len over the model's learned_positions"},
-                    {job->pp > 1 && nv_same_name(job->rank_order, "tp-cp-pp-dp") &&
-                         job->tp * job->cp != (model->experts > 0 ? job->ep * job->etp : job->tp),
-                     "rank_order tp-cp-pp-dp unless ep x etp is tp x cp, or a dense model has cp 1"}};
+                    {has_replicas_last(job) && job->pp > 1 && model->experts > 0 &&
+                         job->ep * job->etp != job->tp * job->cp,
+                     "rank_order tp-cp-pp-dp unless ep x etp equals tp x cp"}};
     for (int i = 0; i < NV_LENGTH(refusals); i++)
         if (refusals[i].holds)
             nv_note(writer->arena, warnings,

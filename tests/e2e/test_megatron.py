@@ -234,6 +234,11 @@ def test_export_names_what_megatron_would_refuse(nvlsim, refused, accepted, word
     assert "refuses" not in nvlsim(f"{export} {accepted}").stderr
 
 
+def test_a_dense_model_is_exported_with_as_many_replicas_of_its_absent_experts(nvlsim):
+    done = nvlsim("export megatron --model llama3-8b --gpus 16 --tp 2 --cp 2 --pp 2 --rank-order tp-cp-pp-dp")
+    assert "--expert-tensor-parallel-size 4" in done.stdout and done.stderr == ""
+
+
 def test_export_leaves_out_an_overlap_that_has_nothing_to_hide(nvlsim):
     done = nvlsim("export megatron --model mixtral-8x7b --gpus 8 --ep-overlap")
     assert "--overlap-moe" not in done.stdout and "Megatron-LM" not in done.stderr
