@@ -55,9 +55,10 @@ static bool resolve_pool(const struct nv_resolver *resolver)
     double domain_hbm = round((double)job->domain_size * job->device.hbm_gib * NV_GIB);
     if (nv_settings_get(resolver->settings, "pool_capacity") && job->pool_capacity > domain_hbm)
         return nv_refuse(resolver->error,
-                         "pool_capacity %s is more than the %s of HBM in a domain of %ld %s; lower it, or "
+                         "pool_capacity %s is %s more than the %s of HBM in a domain of %ld %s; lower it, or "
                          "raise domain_size",
                          nv_format_bytes(resolver->arena, job->pool_capacity),
+                         nv_format_bytes(resolver->arena, job->pool_capacity - domain_hbm),
                          nv_format_bytes(resolver->arena, domain_hbm), job->domain_size, job->gpu);
     job->pool_capacity = fmin(job->pool_capacity, domain_hbm);
     return true;
