@@ -78,7 +78,7 @@ static void read_case(struct nv_shell *shell)
         nv_shell_take(shell, "(");
         do {
             skip_blanks(shell, false);
-            const char *test[] = {subject, "==", nv_shell_word(shell, WORD_ENDS)};
+            const char *test[] = {subject, "==", nv_shell_pattern(shell, WORD_ENDS)};
             nv_shell_spend(shell, strlen(subject));
             matches = nv_truth_or(matches, nv_shell_test(shell, (struct nv_strings){test, 3}));
             skip_blanks(shell, false);
@@ -133,8 +133,11 @@ static struct nv_truth read_test(struct nv_shell *shell, const char *end)
 {
     struct nv_strings words = {0};
     for (skip_blanks(shell, true); *shell->at && *shell->at != ';' && !sees(shell, end);
-         skip_blanks(shell, true))
-        NV_PUSH(shell->arena, words, nv_shell_word(shell, NV_BLANKS ";"));
+         skip_blanks(shell, true)) {
+        const char *last = words.count > 0 ? words.items[words.count - 1] : "";
+        bool compared = strcmp(last, "=") == 0 || strcmp(last, "==") == 0 || strcmp(last, "!=") == 0;
+        NV_PUSH(shell->arena, words, (compared ? nv_shell_pattern : nv_shell_word)(shell, NV_BLANKS ";"));
+    }
     nv_shell_expect(shell, end);
     return nv_shell_test(shell, words);
 }
@@ -221,20 +224,24 @@ static void read_arguments(struct nv_shell *shell, struct nv_strings *words)
             NV_PUSH(shell->arena, *words, part);
 }
 
-/* What follows `export`, `local` and the like. */
+/* What follows `export`, `local` and the like. No word sees what an earlier one sets. */
 static void read_declarations(struct nv_shell *shell, bool is_local)
 {
     struct nv_declaration how = {.is_local = is_local};
+    int first = shell->changes.count;
     for (skip_blanks(shell, false); *shell->at; skip_blanks(shell, false)) {
         struct nv_strings words = {0};
-        if (skip_redirection(shell) || read_assignment(shell, how))
-            continue;
-        if (strchr(WORD_ENDS, *shell->at))
-            break;
-        read_arguments(shell, &words);
+        int before = shell->changes.count;
+        if (!skip_redirection(shell) && !read_assignment(shell, how)) {
+            if (strchr(WORD_ENDS, *shell->at))
+                break;
+            read_arguments(shell, &words);
+        }
         for (int i = 0; i < words.count; i++)
             nv_shell_declare_word(shell, words.items[i], &how);
+        nv_shell_undo(shell, before, shell->changes.count);
     }
+    nv_shell_redo(shell, first, shell->changes.count);
 }
 
 /* Assignments before a command last while it runs, and its own words don't see them. */

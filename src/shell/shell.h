@@ -104,6 +104,8 @@ void nv_shell_add_text(struct nv_shell *shell, struct nv_shell_text *buffer, con
 size_t nv_name_length(const char *text);
 /* Reads up to any of `stops`, removing quotes and expanding. */
 const char *nv_shell_word(struct nv_shell *shell, const char *stops);
+/* The same, as fnmatch takes it. */
+const char *nv_shell_pattern(struct nv_shell *shell, const char *stops);
 const char *nv_shell_mark(struct nv_shell *shell, const char *kind, const char *needs);
 /* What the first mark in `text` needs, or NULL. */
 const char *nv_shell_needs(struct nv_shell *shell, const char *text);

@@ -98,7 +98,10 @@ bool nv_shell_is_empty(const char *text)
 }
 
 /* NOLINTBEGIN(misc-no-recursion): the grammar nests, and nv_shell_enter bounds how deep. */
-static void read_into(struct nv_shell *shell, struct nv_shell_text *word, const char *stops, bool quoted);
+enum setting { BARE, QUOTED, PATTERN };
+
+static void read_into(struct nv_shell *shell, struct nv_shell_text *word, const char *stops,
+                      enum setting setting);
 
 static const char *enclosed(struct nv_shell *shell, const char *end)
 {
@@ -156,6 +159,9 @@ static const char *expand(struct nv_shell *shell)
     bool one_letter = *shell->at != '\0' && strchr("0123456789@*#?!$", *shell->at);
     size_t length = one_letter ? 1 : nv_name_length(shell->at);
     shell->at += length;
+    if (!one_letter && nv_starts_with(shell->at, "\\\n") && nv_name_length(shell->at + 2) > 0)
+        nv_shell_fail(shell,
+                      "a variable's name runs on into the next line; put a space before the backslash");
     return length > 0 ? nv_shell_value(shell, nv_strndup(shell->arena, shell->at - length, length)) : "$";
 }
 
@@ -176,7 +182,7 @@ static void read_part(struct nv_shell *shell, struct nv_shell_text *word, bool q
         nv_shell_expect(shell, "'");
     } else if (letter == '"') {
         char *start = shell->at;
-        read_into(shell, word, "\"", true);
+        read_into(shell, word, "\"", QUOTED);
         shell->at = *shell->at || shell->failed_at ? shell->at : start;
         nv_shell_expect(shell, "\"");
     } else if (letter == '`') {
@@ -188,8 +194,21 @@ static void read_part(struct nv_shell *shell, struct nv_shell_text *word, bool q
     }
 }
 
-static void read_into(struct nv_shell *shell, struct nv_shell_text *word, const char *stops, bool quoted)
+/* In a pattern, a quoted * is only a star. */
+static void read_literal_part(struct nv_shell *shell, struct nv_shell_text *pattern)
 {
+    struct nv_shell_text part = {0};
+    read_part(shell, &part, false);
+    for (int i = 0; i < part.count; i++) {
+        nv_shell_add(shell, pattern, "\\", strchr("*?[\\", part.items[i]) != NULL);
+        nv_shell_add(shell, pattern, &part.items[i], 1);
+    }
+}
+
+static void read_into(struct nv_shell *shell, struct nv_shell_text *word, const char *stops,
+                      enum setting setting)
+{
+    bool quoted = setting == QUOTED;
     int brackets = 0; /* only a blank ends a word inside them */
     nv_shell_enter(shell);
     while (*shell->at && !shell->failed_at) {
@@ -197,7 +216,10 @@ static void read_into(struct nv_shell *shell, struct nv_shell_text *word, const 
         if (strchr(stops, letter) && (brackets == 0 || strchr(NV_BLANKS "`}", letter)))
             break;
         brackets += quoted ? 0 : (letter == '(') - (letter == ')' && brackets > 0);
-        read_part(shell, word, quoted);
+        if (setting == PATTERN && strchr("\"'\\", letter))
+            read_literal_part(shell, word);
+        else
+            read_part(shell, word, quoted);
     }
     shell->depth--;
 }
@@ -205,7 +227,14 @@ static void read_into(struct nv_shell *shell, struct nv_shell_text *word, const 
 const char *nv_shell_word(struct nv_shell *shell, const char *stops)
 {
     struct nv_shell_text word = {0};
-    read_into(shell, &word, stops, false);
+    read_into(shell, &word, stops, BARE);
+    return word.items ? word.items : "";
+}
+
+const char *nv_shell_pattern(struct nv_shell *shell, const char *stops)
+{
+    struct nv_shell_text word = {0};
+    read_into(shell, &word, stops, PATTERN);
     return word.items ? word.items : "";
 }
 /* NOLINTEND(misc-no-recursion) */

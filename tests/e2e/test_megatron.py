@@ -109,6 +109,21 @@ def test_a_case_that_falls_through_is_refused(nvlsim):
     assert "go.sh:2: a case that falls through" in run(nvlsim, script, "--gpus 2", code=2).stderr
 
 
+@pytest.mark.parametrize("lines", [
+    'case abc in "a*") TP=4;; a*) TP=2;; esac',
+    'TP=2; M=abc; [[ $M == "a*" ]] && TP=4; [ $M = a\\* ] && TP=4',
+    'TP=4; [[ a*c == "a*"? && "[x]" = "[x]" ]] && TP=2',
+    "N=2; export N=4 TP=$N"])
+def test_words_mean_what_they_do_to_bash(nvlsim, lines):
+    script = f"{lines}\ntorchrun --nproc_per_node 4 pretrain_gpt.py {MODEL} --tensor-model-parallel-size $TP"
+    assert resolved(nvlsim, script, "tp") == "2"
+
+
+def test_a_name_that_runs_on_is_refused(nvlsim):
+    script = f"T=1; TP=2\npython pretrain_gpt.py {MODEL} --tensor-model-parallel-size $T\\\nP"
+    assert "go.sh:2: a variable's name runs on" in run(nvlsim, script, "--gpus 2", code=2).stderr
+
+
 def test_yaml(nvlsim):
     assert resolved(nvlsim, YAML, "layers sequence_parallel recompute") == "8 0 moe_act+layernorm"
 
