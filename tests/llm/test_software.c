@@ -186,6 +186,15 @@ static void the_host_gets_no_lead_on_the_next_step_while_it_holds_this_one_up(vo
     assert_at_least(second_s, one.step_time_s - one.parts_s[NV_PART_OPTIMIZER]);
 }
 
+/* It is the same chip with faster memory, so no fit may say otherwise. */
+static void an_h200_is_no_slower_than_an_h100(void **state)
+{
+    (void)state;
+    const char *job = "model=llama3-8b gpus=8 tp=2";
+    assert_at_least(test_result("%s platform=dgx-h100", job).step_time_s,
+                    test_result("%s platform=dgx-h200", job).step_time_s);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -196,6 +205,7 @@ int main(void)
         cmocka_unit_test(fused_experts_quantise_only_what_enters_them),
         cmocka_unit_test(without_an_expert_group_the_dispatcher_changes_nothing),
         cmocka_unit_test(training_experts_regains_at_most_the_burst_rate),
+        cmocka_unit_test(an_h200_is_no_slower_than_an_h100),
         cmocka_unit_test(training_alone_gains_on_4_bit_gemms),
         cmocka_unit_test(checkpointing_by_operation_lies_between_none_and_full),
         cmocka_unit_test(a_stack_may_shard_its_gradients_in_16_bits),
