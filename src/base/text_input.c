@@ -81,6 +81,7 @@ void nv_text_rewind(struct nv_text_input *input)
 {
     input->offset = 0;
     input->ended = false;
+    input->rest = NULL;
 }
 
 const char *nv_after_byte_order_mark(const char *text)
@@ -140,6 +141,19 @@ static bool read_piece(struct nv_text_input *input, char **piece, struct nv_erro
 bool nv_text_next(struct nv_text_input *input, char **piece, struct nv_error *error)
 {
     return read_piece(input, piece, error) || nv_fail_at(error, "%s", input->path);
+}
+
+bool nv_text_line(struct nv_text_input *input, char **line, struct nv_error *error)
+{
+    *line = NULL;
+    while (!input->rest || *input->rest == '\0') {
+        if (input->ended)
+            return true;
+        if (!nv_text_next(input, &input->rest, error))
+            return false;
+    }
+    *line = strsep(&input->rest, "\n");
+    return true;
 }
 
 bool nv_read_short_text(struct nv_arena *arena, const char *path, char **text, struct nv_error *error)

@@ -17,6 +17,7 @@ struct nv_text_input {
     int64_t size, offset;
     struct nv_encoding encoding;
     struct nv_arena piece_arena;
+    char *rest; /* of the piece that nv_text_line is splitting */
 };
 
 /* "-" is standard input. Close it whether or not this succeeds. Errors name the file. */
@@ -25,6 +26,8 @@ void nv_text_close(struct nv_text_input *input);
 void nv_text_rewind(struct nv_text_input *input);
 /* The piece lasts until the next, and may be changed. A file of up to 4 MiB is one piece. */
 bool nv_text_next(struct nv_text_input *input, char **piece, struct nv_error *error);
+/* In place of pieces: a line without its \n, which lasts as a piece does. NULL at the end, and on error. */
+bool nv_text_line(struct nv_text_input *input, char **line, struct nv_error *error);
 
 /* For a file that describes things, such as a catalogue, and so has no need to pass 4 MiB. */
 bool nv_read_short_text(struct nv_arena *arena, const char *path, char **text, struct nv_error *error);

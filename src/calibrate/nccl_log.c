@@ -296,7 +296,7 @@ static bool read_line(struct log *log, const char *line, struct nv_error *error)
     if ((strstr(line, "Collective test starting") || strstr(line, "nThread")) && !end_test(log, error))
         return false;
     struct nv_arena scratch = {0};
-    read_words(log, &scratch, line);
+    read_words(log, &scratch, nv_trim(&scratch, line, strlen(line)));
     nv_arena_free(&scratch);
     return nv_measurements_have_room(log->measurements, log->test.timings.count, log->path, error);
 }
@@ -306,18 +306,12 @@ bool nv_read_nccl_log(struct nv_measurements *measurements, struct nv_text_input
 {
     struct log log = {measurements, input->path};
     int before = measurements->all.count;
-    for (nv_text_rewind(input); !input->ended;) {
-        char *rest;
-        if (!nv_text_next(input, &rest, error))
+    nv_text_rewind(input);
+    char *line;
+    do {
+        if (!nv_text_line(input, &line, error) || (line && !read_line(&log, line, error)))
             return false;
-        while (rest && *rest) {
-            char *line = strsep(&rest, "\n");
-            for (size_t length = strlen(line); length > 0 && isspace((unsigned char)line[length - 1]);)
-                line[--length] = '\0';
-            if (!read_line(&log, line + strspn(line, " \t\r"), error))
-                return false;
-        }
-    }
+    } while (line);
     if (log.lines_left_out > MOST_NAMED_LINES)
         nv_note(measurements->arena, &measurements->warnings, "%s: %d more lines are left out", log.path,
                 log.lines_left_out - MOST_NAMED_LINES);

@@ -19,7 +19,6 @@ struct parser {
     struct nv_error *error;
     struct nv_text_input input;
     struct nv_error input_error; /* to the parser, it ends the file */
-    char *rest;                  /* of the piece */
     int line;
     struct nv_strings words; /* of the line */
     int policy;
@@ -54,18 +53,13 @@ bool nv_is_text_workload(const char *start)
     return nv_starts_with(start, "HYBRID_") || policy_named(start, strcspn(start, BLANKS "\n")) != NV_NONE;
 }
 
-static bool has_line(struct parser *parser)
-{
-    return parser->input_error.status == NV_OK &&
-           ((parser->rest && *parser->rest) ||
-            (!parser->input.ended && nv_text_next(&parser->input, &parser->rest, &parser->input_error)));
-}
-
 /* Splits the next line that isn't blank, in place. False at the end of the file. */
 static bool next_line(struct parser *parser)
 {
-    for (parser->words.count = 0; parser->words.count == 0 && has_line(parser);) {
-        char *line = strsep(&parser->rest, "\n");
+    for (parser->words.count = 0; parser->words.count == 0 && parser->input_error.status == NV_OK;) {
+        char *line;
+        if (!nv_text_line(&parser->input, &line, &parser->input_error) || !line)
+            break;
         parser->line++;
         for (char *place, *word = strtok_r(line, BLANKS, &place); word && parser->words.count <= MOST_ROWS;
              word = strtok_r(NULL, BLANKS, &place))
