@@ -76,8 +76,7 @@ static const char **keep_cells(const struct reader *reader, struct nv_arena *are
     const char **cells = nv_alloc(arena, pointer_bytes + (size_t)reader->text.count, 1);
     const char *cell = memcpy((char *)cells + pointer_bytes, reader->text.items, (size_t)reader->text.count);
     for (int i = 0; i < count; i++) {
-        bool guarded = i < reader->last_cell && cell[0] == '\'' && nv_looks_like_formula(cell);
-        cells[i] = i < reader->last_cell ? cell + guarded : "";
+        cells[i] = i < reader->last_cell ? nv_unguarded(cell) : "";
         cell += i < reader->last_cell ? strlen(cell) + 1 : 0;
     }
     return cells;
@@ -169,11 +168,6 @@ static bool next_piece(struct reader *reader)
     return true;
 }
 
-static bool fail_in_row(const struct reader *reader)
-{
-    return nv_fail_at(reader->error, "%s:%d", reader->table->path, reader->row_line);
-}
-
 /* A blank line or a comment between rows has no length. */
 static bool next_line(struct reader *reader, const char **line, size_t *length)
 {
@@ -261,7 +255,7 @@ static bool read_rows(struct reader *reader, int rows)
         if (ok && has_ended(reader) && csv_fini(&reader->parser, on_cell, on_row, reader) != 0)
             ok = nv_refuse(reader->error, "a quote is never closed; close it");
         if (!ok || reader->failed)
-            return fail_in_row(reader);
+            return nv_fail_at(reader->error, "%s:%d", table->path, reader->row_line);
     }
     return table->columns.count > 0 ||
            nv_refuse(reader->error, "%s: the file is empty; it needs a header row that names the columns",

@@ -63,6 +63,11 @@ bool nv_looks_like_formula(const char *text)
     return *text == '=' || *text == '+' || *text == '-' || *text == '@';
 }
 
+const char *nv_unguarded(const char *cell)
+{
+    return cell + (cell[0] == '\'' && nv_looks_like_formula(cell));
+}
+
 struct nv_strings nv_split(struct nv_arena *arena, const char *text, char separator)
 {
     struct nv_strings parts = {0};

@@ -16,6 +16,8 @@ char *nv_single_spaced(struct nv_arena *arena, const char *text);
 /* Whether a spreadsheet could run it, now or once its leading apostrophes are gone. The CSV writer puts an
  * apostrophe before such text, and the reader takes one away. */
 bool nv_looks_like_formula(const char *text);
+/* A cell without that apostrophe. */
+const char *nv_unguarded(const char *cell);
 /* The trimmed parts; there is always at least one. */
 struct nv_strings nv_split(struct nv_arena *arena, const char *text, char separator);
 const char *nv_join(struct nv_arena *arena, const struct nv_strings *parts, const char *separator);

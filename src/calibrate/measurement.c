@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "calibrate/nccl_log.h"
+#include "job/job_file.h"
 #include "study/collective_run.h"
 #include "study/trust.h"
 
@@ -163,17 +164,10 @@ static void warn_of_overruled(struct nv_measurements *measurements, enum nv_meas
     }
 }
 
-/* The user's own words, which stay as they are even when they look like numbers. */
-static bool is_remark(const char *column)
-{
-    return nv_same_name(column, "id") || nv_same_name(column, "source") || nv_same_name(column, "notes") ||
-           nv_name_starts_with(column, "x_");
-}
-
 static void record_cell(struct nv_arena *arena, struct nv_record *cells, const char *column, const char *text)
 {
     double number;
-    if (!is_remark(column) && nv_parse_real(text, &number))
+    if (!nv_is_remark_column(column) && nv_parse_real(text, &number))
         nv_record_number(arena, cells, column, number);
     else
         nv_record_text(arena, cells, column, text);
@@ -254,7 +248,7 @@ static struct nv_strings unknown_columns(struct nv_arena *arena, enum nv_measure
     for (int i = 0; i < table->columns.count; i++) {
         const char *column = table->columns.items[i];
         if (column[0] != '\0' && nv_find_name(&known, column) < 0 && nv_find_name(&results, column) < 0 &&
-            !is_remark(column) && !nv_name_starts_with(column, "resolved_"))
+            !nv_is_remark_column(column) && !nv_name_starts_with(column, "resolved_"))
             NV_PUSH(arena, unknown, column);
     }
     return unknown;

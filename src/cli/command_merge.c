@@ -16,9 +16,7 @@ static struct nv_record typed_columns(struct nv_arena *arena, const struct nv_st
     nv_record_number(arena, &known, "job_index", 0);
     nv_record_number(arena, &known, "job_count", 0);
     for (int i = 0; i < names->count; i++) {
-        const char *name = names->items[i];
-        bool guarded = name[0] == '\'' && nv_looks_like_formula(name);
-        struct nv_item column = {name + guarded, "", false};
+        struct nv_item column = {nv_unguarded(names->items[i]), "", false};
         for (int j = 0; j < known.count; j++)
             column.is_number |= known.items[j].is_number && strcmp(known.items[j].name, column.name) == 0;
         NV_PUSH(arena, columns, column);

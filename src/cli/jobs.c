@@ -62,10 +62,7 @@ bool nv_invocation_job(struct nv_invocation *invocation, const char *name, struc
                              invocation->command->name, name);
         *settings = nv_job_file_row(invocation->arena, &file, 0);
     }
-    for (int i = 0; i < invocation->flags.count; i++) {
-        int setting = invocation->flags.items[i].setting;
-        settings->given[setting] = invocation->settings.given[setting];
-        nv_settings_forget_results(settings);
-    }
+    for (int i = 0; i < invocation->flags.count; i++)
+        nv_settings_take_flag(settings, &invocation->settings, invocation->flags.items[i].setting);
     return true;
 }

@@ -22,10 +22,10 @@ struct nv_strings nv_ready_job_names(struct nv_arena *arena)
     return names;
 }
 
-static bool is_remark(const char *column)
+bool nv_is_remark_column(const char *column)
 {
     return nv_same_name(column, "id") || nv_same_name(column, "source") || nv_same_name(column, "notes") ||
-           nv_name_starts_with(column, "measured_") || nv_name_starts_with(column, "x_");
+           nv_name_starts_with(column, "x_");
 }
 
 struct header {
@@ -46,7 +46,7 @@ static bool read_header(const struct nv_table *table, void *data, struct nv_erro
         const char *column = table->columns.items[i];
         meaning[i] = nv_setting_index(column);
         has_setting = has_setting || meaning[i] >= 0;
-        if (meaning[i] >= 0 || is_remark(column))
+        if (meaning[i] >= 0 || nv_is_remark_column(column) || nv_name_starts_with(column, "measured_"))
             continue;
         const char *closest = nv_closest_name(&settings, column);
         if (column[0] == '\0' || nv_name_starts_with(column, "resolved_") ||

@@ -18,6 +18,9 @@ bool nv_job_file_open(struct nv_arena *arena, const char *name, int most_jobs,
                       struct nv_strings *warnings, struct nv_error *error);
 struct nv_settings nv_job_file_row(struct nv_arena *arena, const struct nv_job_file *file, int row);
 
+/* id, source, notes or x_*: the user's own words, which stay as they are even when they look like numbers. */
+bool nv_is_remark_column(const char *column);
+
 /* The jobs of workloads/, which are compiled in. */
 struct nv_strings nv_ready_job_names(struct nv_arena *arena);
 

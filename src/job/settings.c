@@ -232,6 +232,12 @@ void nv_settings_forget_results(struct nv_settings *settings)
         settings->stated_hash = settings->stated_dp = NULL;
 }
 
+void nv_settings_take_flag(struct nv_settings *settings, const struct nv_settings *flags, int index)
+{
+    settings->given[index] = flags->given[index];
+    nv_settings_forget_results(settings);
+}
+
 void nv_settings_override(struct nv_settings *settings, const struct nv_settings *over)
 {
     for (int i = 0; i < nv_setting_count; i++)

@@ -46,6 +46,8 @@ void nv_settings_give(struct nv_arena *arena, struct nv_settings *settings, int 
 /* For a job that is about to be changed on purpose, which the results of its row then can't contradict. A dp
  * that stands without them was written by hand, and is kept. */
 void nv_settings_forget_results(struct nv_settings *settings);
+/* A flag beats a job file's row, even an empty one, and changes the job on purpose. */
+void nv_settings_take_flag(struct nv_settings *settings, const struct nv_settings *flags, int index);
 /* Whatever `over` gives replaces what `settings` gave. */
 void nv_settings_override(struct nv_settings *settings, const struct nv_settings *over);
 

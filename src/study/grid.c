@@ -58,11 +58,8 @@ struct nv_settings nv_grid_job(struct nv_arena *arena, const struct nv_grid *gri
     if (!grid->file)
         return flags;
     struct nv_settings settings = nv_job_file_row(arena, grid->file, (int)index);
-    for (int i = 0; i < grid->axes.count; i++) {
-        int setting = grid->axes.items[i].setting;
-        settings.given[setting] = flags.given[setting];
-        nv_settings_forget_results(&settings);
-    }
+    for (int i = 0; i < grid->axes.count; i++)
+        nv_settings_take_flag(&settings, &flags, grid->axes.items[i].setting);
     return settings;
 }
 
